@@ -1,0 +1,96 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+from PIL import Image, ImageDraw
+
+import textsod
+from textsod.checkpoint import SHIPPED
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+# A rough, model-labelled outline of the cup in coffee.jpg.
+CUP = [(172, 110), (205, 45), (290, 18), (375, 45), (410, 110), (385, 220), (300, 290), (205, 300)]
+
+settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def examples():
+    return EXAMPLES
+
+
+@pytest.fixture(scope="session")
+def coffee():
+    return Image.open(EXAMPLES / "coffee.jpg").convert("RGB")
+
+
+@pytest.fixture(scope="session")
+def chelsea():
+    return Image.open(EXAMPLES / "chelsea.jpg").convert("RGB")
+
+
+@pytest.fixture(scope="session")
+def joined(coffee, chelsea):
+    """The coffee on the left and the cat on the right, 600 pixels each."""
+    return Image.fromarray(np.hstack([coffee, chelsea.resize(coffee.size)]))
+
+
+@pytest.fixture(scope="session")
+def pipeline():
+    return textsod.Pipeline.from_pretrained(device="cpu")
+
+
+@pytest.fixture(scope="session")
+def coffee_scene(pipeline, coffee):
+    return pipeline.encode(coffee)
+
+
+@pytest.fixture
+def checkpoint_copy(tmp_path):
+    return shutil.copytree(SHIPPED / "default", tmp_path / "copy")
+
+
+@pytest.fixture(scope="session")
+def feature_cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("features")
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    """Discs and squares on noise, in CoSOD3k's layout."""
+    root, rng = tmp_path_factory.mktemp("shapes"), np.random.default_rng(0)
+    for group, colour in (("red_disc", "red"), ("blue square", "blue")):
+        for number in range(3):
+            x, y = rng.integers(5, 60, 2).tolist()
+            mask = Image.new("L", (160, 128))
+            draw = ImageDraw.Draw(mask)
+            (draw.ellipse if colour == "red" else draw.rectangle)((x, y, x + 70, y + 60), fill=255)
+            photo = Image.fromarray(rng.integers(100, 160, (128, 160, 3), np.uint8))
+            photo.paste(colour, mask=mask)
+            for folder, picture, ending in (("Image", photo, "jpg"), ("GroundTruth", mask, "png")):
+                (root / folder / group).mkdir(parents=True, exist_ok=True)
+                picture.save(root / folder / group / f"{colour}{number}.{ending}")
+    return root
+
+
+@pytest.fixture
+def coco(tmp_path):
+    """A COCO file for coffee.jpg, in which only the cup is labelled."""
+    (tmp_path / "images").mkdir()
+    shutil.copy(EXAMPLES / "coffee.jpg", tmp_path / "images")
+    kinds = {"cup": "kitchen", "wine glass": "kitchen", "zebra": "animal", "bus": "vehicle"}
+    content = {
+        "images": [{"id": 7, "file_name": "coffee.jpg", "width": 600, "height": 400}],
+        "categories": [
+            {"id": i, "name": name, "supercategory": kinds[name]} for i, name in enumerate(kinds)
+        ],
+        "annotations": [
+            {"id": 1, "image_id": 7, "category_id": 0, "segmentation": [np.ravel(CUP).tolist()]}
+        ],
+    }
+    (tmp_path / "instances.json").write_text(json.dumps(content))
+    return tmp_path / "instances.json"

@@ -1,0 +1,60 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn.functional import normalize
+
+from textsod.checkpoint import Checkpoint
+from textsod.model import voting
+from textsod.model.aligned_encoder import Aligned
+from textsod.model.layers import to_grid
+from textsod.model.network import TextHead
+from textsod.model.saliency import broadcast
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    return Checkpoint.load()
+
+
+def features(patches):
+    torch.manual_seed(0)
+    dense = normalize(torch.randn(1, patches, 768), dim=-1)
+    return torch.randn(1, 64, 1536), Aligned(torch.randn(1, patches, 2304), dense, dense[:, 0])
+
+
+@given(rows=st.lists(st.integers(0, 999), min_size=2, max_size=5))
+def test_labels_in_one_batch_never_meet(shipped, rows):
+    head, (layers, aligned) = shipped.head, features(16)
+    with torch.no_grad():
+        guide = head.guide(layers)
+        space = head.embed(aligned, guide)
+        guidance = head.sfe.guidance(to_grid(guide.tokens), torch.rand(1, 3, 64, 64))
+        text = head.common_space.nouns[rows][None]
+        together, alone = (head.answer(space, guide, labels) for labels in (text, text[:, -1:]))
+        maps = [head.sfe(answer.logits, guidance)[:, -1] for answer in (together, alone)]
+    torch.testing.assert_close(*maps, atol=2e-3, rtol=1e-3)
+    torch.testing.assert_close(together.presence[:, -1:], alone.presence, atol=2e-3, rtol=1e-3)
+
+
+@torch.no_grad()
+def test_the_dpt_head_starts_as_the_pretrained_read_out_and_ships_trained(shipped):
+    layers, aligned = features(64)
+    fresh = TextHead(shipped.config, shipped.head.common_space.nouns).eval()
+    before, after = (
+        head.embed(aligned, head.guide(layers)).pixels for head in (fresh, shipped.head)
+    )
+    torch.testing.assert_close(before, aligned.dense)
+    assert (after - aligned.dense).norm(dim=-1).mean() > 0.01
+
+
+def test_saliency_weighs_but_does_not_veto():
+    evidence = torch.tensor([6.0, -6.0]).expand(1, 1, 2, 2)
+    plain, salient = broadcast(evidence, torch.tensor([[[0.0, 1.0]]]), floor=1.0).flatten()
+    assert salient > plain > 0
+
+
+def test_the_vote_weighs_score_by_saliency_and_ignores_order():
+    assert voting.rank(["spoon", "cup"], [0.99, 0.9], [0.05, 0.7]) == [1, 0]
+    assert voting.rank(["spoon", "cup"], [0.99, 0.5], [0.1, 0.1]) == [0, 1]
+    assert voting.rank(["mug", "cup"], [0.9, 0.9], [0.5, 0.5]) == [1, 0]

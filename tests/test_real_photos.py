@@ -1,0 +1,72 @@
+"""The shipped weights, on real photos."""
+
+import numpy as np
+import pytest
+
+import textsod
+from textsod.evaluation.text import iou
+
+# (y, x) in coffee.jpg
+IN_CUP, CUP_WALL, IN_SPOON, ON_TABLE = (140, 290), (230, 290), (285, 360), (340, 560)
+
+
+def test_cup_and_spoon_are_different_right_regions(coffee_scene):
+    cup, spoon = (coffee_scene.segment(name).mask > 0.5 for name in ("cup", "spoon"))
+    assert cup[IN_CUP] and cup[CUP_WALL] and not cup[IN_SPOON] and not cup[ON_TABLE]
+    assert spoon[IN_SPOON] and not spoon[IN_CUP] and not spoon[CUP_WALL] and not spoon[ON_TABLE]
+    assert 0.15 < cup.mean() < 0.3
+    assert 0.01 < spoon.mean() < 0.07
+    assert iou(cup, spoon) < 0.05
+
+
+def test_cat_and_animal_agree(pipeline, chelsea):
+    scene = pipeline.encode(chelsea)
+    cat, animal = (scene.segment(name).mask > 0.5 for name in ("cat", "animal"))
+    assert cat.mean() > 0.6
+    assert iou(cat, animal) > 0.9
+    assert not scene.segment("giraffe").found
+    assert not scene.segment("dog").found
+
+
+def test_each_word_takes_its_own_half_of_a_joined_picture(pipeline, joined):
+    scene = pipeline.encode(joined)
+    animal, cup = (scene.segment(name).mask > 0.5 for name in ("animal", "cup"))
+    assert animal[:, 600:].mean() > 0.6
+    assert animal[:, :600].mean() < 0.02
+    assert cup[IN_CUP] and cup[CUP_WALL]
+    assert cup[:, 600:].mean() < 0.005
+    assert not scene.segment("giraffe").found
+
+
+def test_not_found_is_a_result(coffee_scene, pipeline):
+    result = coffee_scene.segment("giraffe")
+    assert (result.found, result.label, result.candidates) == (False, None, ())
+    assert result.score < pipeline.config.calibration.threshold
+    assert result.mask.shape == (400, 600)
+    assert not result.mask.any() and not result.maps["giraffe"].any()
+    assert (result.label_map == -1).all()
+    assert not np.asarray(result.cutout()).any()
+
+
+@pytest.mark.parametrize("words", ["coffee cup", "espresso in a red cup", "tasse", "杯子"])
+def test_other_words_find_the_cup(coffee_scene, words):
+    assert iou(coffee_scene.segment(words).mask > 0.5, coffee_scene.segment("cup").mask > 0.5) > 0.6
+
+
+def test_no_text_gives_the_salient_thing(examples):
+    result = textsod.segment(examples / "astronaut.jpg")
+    assert result.found and result.label is None and not result.maps
+    assert result.mask[120, 225] == 1  # Her face.
+    assert result.mask[20, 20] == 0
+
+
+@pytest.mark.parametrize("precision", ["bf16", "int8"])
+def test_fast_paths_agree_with_fp32(precision, joined):
+    try:
+        fast = textsod.Pipeline.from_pretrained(device="cpu", precision=precision)
+    except textsod.InputError as error:
+        pytest.skip(str(error))
+    exact = textsod.Pipeline.from_pretrained(device="cpu", precision="fp32")
+    masks = [model.segment(joined, "cup, cat").mask > 0.5 for model in (fast, exact)]
+    assert masks[0].any()
+    assert iou(*masks) >= 0.98

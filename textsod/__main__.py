@@ -1,0 +1,5 @@
+"""`python -m textsod`."""
+
+from textsod.commands import main
+
+raise SystemExit(main())

@@ -1,0 +1,30 @@
+"""The command line. Each command imports what it needs only when it runs."""
+
+import argparse
+import sys
+import traceback
+from collections.abc import Sequence
+
+from textsod import InputError, __version__
+from textsod.commands import bench, cut, download, evaluate, from_yolo, train
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. As in grep, the status is 0 for found, 1 for not found and 2 for an error."""
+    parser = argparse.ArgumentParser(
+        prog="textsod", description="Cut out of a photo whatever a few words name."
+    )
+    parser.add_argument("--version", action="version", version=f"textsod {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for command in (cut, download, train, from_yolo, evaluate, bench):
+        command.register(commands)
+    options = parser.parse_args(arguments)
+    try:
+        return int(options.run(options) or 0)
+    except KeyboardInterrupt:
+        return 130
+    except (InputError, OSError) as error:
+        print(f"textsod: {error}", file=sys.stderr)
+    except Exception:  # Python's own status for these is 1, which here means "not found".
+        traceback.print_exc()
+    return 2

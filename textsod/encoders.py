@@ -1,0 +1,52 @@
+"""The two frozen image encoders, on a device and at a precision. Each loads on its first use."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from psod_core.encoder import SaliencyEncoder
+from psod_core.precision import Precision, choose_device, choose_precision
+from textsod.config import ModelConfig
+from textsod.images import Photo
+from textsod.model.aligned_encoder import Aligned, AlignedEncoder
+
+
+class ImageEncoders:
+    """Photos to frozen features, the same way for training and for inference."""
+
+    def __init__(
+        self,
+        config: ModelConfig,
+        device: str | torch.device | None = None,
+        precision: Precision = "auto",
+    ) -> None:
+        self.config = config
+        self.device = choose_device(device)
+        self.precision = choose_precision(precision, self.device)
+
+    @cached_property
+    def _saliency(self) -> SaliencyEncoder:
+        return SaliencyEncoder(self.config.saliency, self.precision).to(self.device)
+
+    @cached_property
+    def _aligned(self) -> AlignedEncoder:
+        return AlignedEncoder(self.config.aligned, self.precision).to(self.device)
+
+    @torch.no_grad()
+    def saliency(self, photo: Photo) -> tuple[Tensor, Tensor]:
+        """The saliency encoder's layers and output."""
+        return self._saliency.forward(photo.square(self.config.saliency.size).to(self.device))
+
+    @torch.no_grad()
+    def aligned(self, photo: Photo, guide: Tensor) -> Aligned:
+        """The aligned encoder's features, given the saliency encoder's output."""
+        return self._aligned.forward(photo.square(self.config.aligned.size).to(self.device), guide)
+
+
+def download(config: ModelConfig) -> None:
+    """Fetch every file that the encoders need, so that nothing later touches the network."""
+    for source in (config.saliency.source, config.aligned.source):
+        source.tensors(())  # Reads the header alone, which shows a file that was cut short.
+    if config.aligned.tokenizer:
+        config.aligned.source.file(config.aligned.tokenizer)

@@ -1,0 +1,1 @@
+"""`textsod eval` and `textsod bench`. Inference never imports this package."""

@@ -1,0 +1,61 @@
+"""The mixer: one label's clues to its evidence, with the same weights for every label."""
+
+from torch import Tensor, nn
+from torch.nn.functional import gelu, normalize
+
+from textsod.model.layers import ConvUnit, Standardise
+
+KEY_WIDTH = 32
+
+
+class MixerLayer(nn.Module):
+    """Spreads evidence among the patches that the guide takes for one thing, then locally."""
+
+    def __init__(self, guide: int, width: int) -> None:
+        super().__init__()
+        self.keys = nn.Linear(guide, KEY_WIDTH)
+        self.norm = nn.LayerNorm(width)
+        self.spread = nn.Linear(width, width)
+        self.context = nn.Linear(width, width)
+        self.unit = ConvUnit(width)
+
+    def attention(self, guide: Tensor) -> Tensor:
+        """(B, N, N). It doesn't depend on the label, so all labels share it."""
+        keys = normalize(self.keys(guide), dim=-1)
+        return (12 * keys @ keys.mT).softmax(-1)
+
+    def forward(self, state: Tensor, attention: Tensor) -> Tensor:
+        values = self.norm(state)  # (B, L, N, C)
+        gathered = attention @ values.transpose(1, 2).flatten(2)
+        gathered = gathered.unflatten(2, (state.shape[1], -1)).transpose(1, 2)
+        state = state + self.spread(gathered) + self.context(values.amax(2, keepdim=True))
+        mixed: Tensor = self.unit(state.flatten(0, 1))
+        return mixed.view_as(state)
+
+
+class Mixer(nn.Module):
+    """Clues (B, L, N, clues) to a state (B, L, N, width), and evidence for and against."""
+
+    def __init__(self, clues: int, guide: int, width: int, depth: int) -> None:
+        super().__init__()
+        self.standardise = Standardise(clues)
+        self.expand = nn.Linear(clues, 2 * width)
+        self.reduce = nn.Linear(2 * width, width)
+        self.guide = nn.Linear(guide, width)
+        self.layers = nn.ModuleList(MixerLayer(guide, width) for _ in range(depth))
+        self.norm = nn.LayerNorm(width)
+        self.evidence = nn.Linear(width, 2)
+
+    def attention(self, guide: Tensor) -> list[Tensor]:
+        """Each layer's attention, once per photo."""
+        return [layer.attention(guide) for layer in self.layers if isinstance(layer, MixerLayer)]
+
+    def forward(
+        self, clues: Tensor, guide: Tensor, attention: list[Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        state = self.reduce(gelu(self.expand(self.standardise(clues))))
+        state = state + 0.3 * self.guide(guide)[:, None]
+        for layer, weights in zip(self.layers, attention, strict=True):
+            state = layer(state, weights)
+        state = self.norm(state)
+        return state, 3 * self.evidence(state)

@@ -1,0 +1,1 @@
+"""`textsod train`. Inference never imports this package."""

@@ -1,0 +1,126 @@
+"""YOLO labels to COCO JSON. Polygons carry over, and SAM 2.1 turns each box into a mask."""
+
+import json
+import shutil
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from pycocotools import mask as rle
+from torch.nn.functional import interpolate
+from tqdm import tqdm
+
+from psod_core.encoder import SaliencyConfig, standardise
+from psod_core.errors import InputError
+from textsod.config import digest
+from textsod.datasets import pictures
+from textsod.files import write_atomically
+from textsod.images import load_photo
+
+TEACHER = "facebook/sam2.1-hiera-tiny"
+TEACHER_REVISION = "de431c4043854a71d8101e17995dfe596bf101a5"
+# Four times as fast as SAM's own 1024 px, and finer than the masks that training reads.
+TEACHER_SIZE = 448
+
+
+@cache
+def _teacher() -> Any:
+    from transformers import Sam2Config, Sam2Model
+
+    config: Any = Sam2Config.from_pretrained(TEACHER, revision=TEACHER_REVISION)
+    config.prompt_encoder_config.image_size = TEACHER_SIZE
+    config.vision_config.backbone_feature_sizes = [[TEACHER_SIZE // k] * 2 for k in (4, 8, 16)]
+    return Sam2Model.from_pretrained(TEACHER, revision=TEACHER_REVISION, config=config).eval()
+
+
+@torch.inference_mode()
+def _box_masks(photo: Image.Image, boxes: list[list[float]]) -> list[Any]:
+    """Run-length masks for boxes given as (centre x, centre y, width, height) in [0, 1]."""
+    pixels = torch.tensor(np.array(photo.resize((TEACHER_SIZE,) * 2, Image.Resampling.BILINEAR)))
+    imagenet = SaliencyConfig.mean, SaliencyConfig.std  # SAM 2.1 and DINOv2 share these.
+    centres, sizes = (torch.tensor(boxes) * TEACHER_SIZE).split(2, 1)
+    logits = _teacher()(
+        pixel_values=standardise(pixels.permute(2, 0, 1)[None] / 255, *imagenet),
+        input_boxes=torch.cat([centres - sizes / 2, centres + sizes / 2], 1)[None],
+        multimask_output=False,
+    ).pred_masks[0]
+    masks = interpolate(logits, photo.size[::-1], mode="bilinear")[:, 0] > 0
+    return [rle.encode(np.asfortranarray(mask.numpy())) for mask in masks]
+
+
+def _label(path: Path, labels: Path, classes: int) -> dict[str, Any]:
+    photo = Image.fromarray(load_photo(path).rgb)
+    boxes: list[tuple[int, list[float]]] = []
+    polygons: list[tuple[int, list[float]]] = []
+    for number, line in enumerate(labels.read_text("utf-8-sig", errors="replace").splitlines(), 1):
+        if not line.strip():
+            continue
+        try:
+            index, *values = map(float, line.split())
+        except ValueError as error:
+            raise InputError(f"{labels}, line {number}: {error}") from error
+        if index not in range(classes) or len(values) < 4 or len(values) % 2:
+            raise InputError(
+                f"{labels}, line {number}: expected a class below {classes}, then a box or polygon"
+            )
+        (boxes if len(values) == 4 else polygons).append((int(index), values))
+    masks = _box_masks(photo, [box for _, box in boxes]) if boxes else []
+    for _, points in polygons:
+        outline = (np.reshape(points, (-1, 2)) * photo.size).ravel().tolist()
+        masks += rle.frPyObjects([outline], photo.height, photo.width)
+    objects = [
+        {"class": index, "size": mask["size"], "counts": mask["counts"].decode()}
+        for (index, _), mask in zip(boxes + polygons, masks, strict=True)
+    ]
+    return {"width": photo.width, "height": photo.height, "objects": objects}
+
+
+def read_categories(path: Path) -> list[dict[str, Any]]:
+    """COCO categories in YOLO's order, from a COCO file or from a name on each line."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        if path.suffix.lower() == ".json":
+            return sorted(json.loads(text)["categories"], key=lambda category: category["id"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} isn't UTF-8 text or COCO JSON ({error})") from error
+    names = [line.strip() for line in text.rstrip().splitlines()]
+    if "" in names:
+        raise InputError(f"{path}, line {names.index('') + 1} is blank: lines are class numbers")
+    return [{"id": number, "name": name} for number, name in enumerate(names)]
+
+
+def convert(images: Path, labels: Path, categories: list[dict[str, Any]], out: Path) -> None:
+    """Write `out` for the photos under `images`. An interrupted run goes on where it stopped."""
+    if out.exists():
+        raise InputError(f"{out} already exists: move or delete it")
+    by_stem = {path.stem: path for path in labels.rglob("*.txt")}
+    photos = pictures(images)
+    if not any(path.stem in by_stem for path in photos):
+        raise InputError(f"no photo under {images} has a label file under {labels}")
+    parts = out.with_name(f".{out.name}.parts")
+    coco: dict[str, list[dict[str, Any]]] = {"images": [], "annotations": []}
+    for number, path in enumerate(tqdm(photos, "Masking", unit="photo")):
+        name = path.relative_to(images)
+        mirrored = labels / name.with_suffix(".txt")
+        if not (file := mirrored if mirrored.exists() else by_stem.get(path.stem)):
+            tqdm.write(f"{path} has no label file, and is left out")
+            continue
+        part = parts / digest(path.read_bytes() + file.read_bytes())
+        if not part.exists():
+            write_atomically(part, json.dumps(_label(path, file, len(categories))).encode())
+        record = json.loads(part.read_bytes())
+        for mask in record.pop("objects"):
+            coco["annotations"].append(
+                {
+                    "id": len(coco["annotations"]),
+                    "image_id": number,
+                    "category_id": categories[mask.pop("class")]["id"],
+                    "segmentation": mask,
+                }
+            )
+        coco["images"].append({"id": number, "file_name": name.as_posix(), **record})
+    write_atomically(out, json.dumps({**coco, "categories": categories}).encode())
+    shutil.rmtree(parts)
