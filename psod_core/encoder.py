@@ -11,7 +11,7 @@ from torch.nn.functional import layer_norm
 
 from psod_core.convert import DINOV2, adopt, convert
 from psod_core.hub import Pretrained
-from psod_core.precision import Precision, set_precision
+from psod_core.precision import CPU, Precision, set_precision
 
 Colour = tuple[float, float, float]
 
@@ -39,7 +39,9 @@ def standardise(pixels: Tensor, mean: Colour, std: Colour) -> Tensor:
 class SaliencyEncoder(nn.Module):
     """Object-shaped patch features, for saliency and to guide the text model's edges."""
 
-    def __init__(self, config: SaliencyConfig, precision: Precision = "fp32") -> None:
+    def __init__(
+        self, config: SaliencyConfig, precision: Precision = "fp32", device: torch.device = CPU
+    ) -> None:
         super().__init__()
         self.config = config
         with torch.device("meta"):
@@ -49,7 +51,7 @@ class SaliencyEncoder(nn.Module):
             grid = list(vit.patch_embed.grid_size)
             state["pos_embed"] = resample_abs_pos_embed(state["pos_embed"], grid, antialias=False)
         adopt(vit, state, config.source.repo)
-        set_precision(vit, precision)
+        set_precision(vit, precision, device)
         self.vit = vit
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:

@@ -44,12 +44,3 @@ class Int8Linear(nn.Module):
         offsets = torch.cat([-zero * step, torch.ones_like(step)], 1)
         out.mul_(step).addmm_(offsets, self.constants)
         return out.view(*x.shape[:-1], -1)
-
-
-def quantise(module: nn.Module) -> None:
-    """Replace every linear layer within `module`, in place."""
-    for name, child in module.named_children():
-        if isinstance(child, nn.Linear):
-            setattr(module, name, Int8Linear(child))
-        else:
-            quantise(child)

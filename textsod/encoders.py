@@ -27,11 +27,11 @@ class ImageEncoders:
 
     @cached_property
     def _saliency(self) -> SaliencyEncoder:
-        return SaliencyEncoder(self.config.saliency, self.precision).to(self.device)
+        return SaliencyEncoder(self.config.saliency, self.precision, self.device)
 
     @cached_property
     def _aligned(self) -> AlignedEncoder:
-        return AlignedEncoder(self.config.aligned, self.precision).to(self.device)
+        return AlignedEncoder(self.config.aligned, self.precision, self.device)
 
     @torch.no_grad()
     def saliency(self, photo: Photo) -> tuple[Tensor, Tensor]:

@@ -11,8 +11,8 @@ from PIL import Image
 from torch.nn.functional import interpolate
 
 from psod_core.encoder import SaliencyConfig, standardise
-from psod_core.int8 import quantise
-from psod_core.precision import DTYPES, Precision
+from psod_core.int8 import Int8Linear
+from psod_core.precision import DTYPES, Precision, replace_linears
 
 REPO, SIZE = "CIDAS/clipseg-rd64-refined", 352
 ONE_WORD = [[49406, 1937, 49407]]  # A word between CLIP's start and end tokens.
@@ -42,7 +42,7 @@ class CLIPSeg:
         """A copy at one of our own precisions."""
         other = copy.deepcopy(self)
         if precision == "int8":
-            quantise(other.model.clip.vision_model.encoder)
+            replace_linears(other.model.clip.vision_model.encoder, Int8Linear)
         other.model.to(DTYPES.get(precision, torch.float32))
         return other
 

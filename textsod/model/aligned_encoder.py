@@ -10,7 +10,7 @@ from torch.nn.functional import layer_norm, normalize
 
 from psod_core.convert import SIGLIP_IMAGE, adopt, convert
 from psod_core.encoder import standardise
-from psod_core.precision import Precision, set_precision
+from psod_core.precision import CPU, Precision, set_precision
 from textsod.config import AlignedConfig
 from textsod.model.layers import resample
 
@@ -26,7 +26,9 @@ class Aligned(NamedTuple):
 class AlignedEncoder(nn.Module):
     """A frozen CLIP-family ViT, from weights in open_clip's format or transformers' SigLIP one."""
 
-    def __init__(self, config: AlignedConfig, precision: Precision = "fp32") -> None:
+    def __init__(
+        self, config: AlignedConfig, precision: Precision = "fp32", device: torch.device = CPU
+    ) -> None:
         super().__init__()
         self.config = config
         state = config.source.tensors(("vision_model.", "visual."))
@@ -39,7 +41,7 @@ class AlignedEncoder(nn.Module):
                 **config.timm_args,
             )
         adopt(vit, checkpoint_filter_fn(convert(state, SIGLIP_IMAGE), vit), config.source.repo)
-        set_precision(vit, precision)
+        set_precision(vit, precision, device)
         self.vit = vit
 
     def forward(self, pixels: Tensor, guide: Tensor) -> Aligned:
@@ -61,7 +63,7 @@ class AlignedEncoder(nn.Module):
             last = vit.blocks[-1]
             dtype = next(last.attn.parameters(), tokens).dtype
             values = last.attn.qkv(last.norm1(layers[-2]).to(dtype))[..., -config.width :]
-            dense = vit.fc_norm(vit.norm(last.attn.proj(alike.to(dtype) @ values).float()))
+            dense = vit.fc_norm(vit.norm(last.attn.proj(alike.to(values.dtype) @ values).float()))
 
         return Aligned(
             torch.cat([layer_norm(layers[i - 1], (config.width,)) for i in config.layers], -1),
