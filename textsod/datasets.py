@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,16 @@ class Sample:
     saliency: Mask | None = None
     # The names that were looked for in this photo, each with its supercategory or "".
     searched: Mapping[str, str] = field(default_factory=dict)
+    # The part of the photo to use: (top, left, side), as shares of its height and width.
+    crop: tuple[float, float, float] | None = None
+
+    def view(self, pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """The part of the photo's pixels, or of one of its masks, that this sample is about."""
+        if self.crop is None:
+            return pixels
+        (top, left, side), (height, width) = self.crop, pixels.shape[:2]
+        rows = slice(int(top * height), ceil((top + side) * height))
+        return pixels[rows, int(left * width) : ceil((left + side) * width)]
 
     def look_alikes(self, name: str) -> list[str]:
         """The absent names from the supercategory of `name`."""
@@ -54,7 +65,11 @@ def read_dataset(path: Path, prompt: str | None = None) -> list[Sample]:
         samples = _read_folders(path, masks, prompt)
     else:
         files = [file for file in sorted(path.rglob("*.json")) if _is_coco(file, path)]
-        samples = [sample for file in files for sample in _read_coco(file)]
+        listed = [sample for file in files for sample in _read_coco(file)]
+        # Two files may list copies of one photo, which counts once.
+        samples = list(
+            {(s.path.name, s.path.stat().st_size, *sorted(s.regions)): s for s in listed}.values()
+        )
     if not samples:
         raise InputError(
             f"{path} has no labelled photos: expected images/ beside masks/, "
@@ -113,7 +128,7 @@ def _read_mask(path: Path) -> NDArray[np.uint8]:
     top = int(levels.max())
     if top < 128 and len(np.unique(levels[levels > 0])) > 1:
         raise InputError(f"{path} seems to hold class numbers: save one white mask for each name")
-    return (levels * (255 / max(top, 1))).round().astype(np.uint8)
+    return np.asarray((levels * (255 / max(top, 1))).round(), np.uint8)
 
 
 def _read_coco(file: Path) -> list[Sample]:

@@ -41,7 +41,7 @@ def test_held_out_phrases_are_never_trained_on(vocabulary):
 def test_a_dog_is_an_animal_is_no_cat_and_may_be_a_beagle(vocabulary):
     phrases = {p: torch.randn(4) for concept in vocabulary.values() for p in concept.phrases}
     sample = Sample(Path("a.jpg"), {"dog": None})
-    (example,) = make_examples([sample], {sample.path: None}, Lexicon(vocabulary, phrases))
+    (example,) = make_examples([sample], {sample: None}, Lexicon(vocabulary, phrases))
     names = np.array(list(vocabulary))
     assert names[example.covers[0].numpy()].tolist() == ["animal", "dog"]
     assert names[example.absent.numpy()].tolist() == ["cat"]

@@ -9,9 +9,10 @@ from torch import Tensor
 from tqdm import tqdm
 
 from textsod.config import digest
+from textsod.datasets import Sample
 from textsod.encoders import ImageEncoders
 from textsod.files import write_atomically
-from textsod.images import load_photo
+from textsod.images import Photo, load_photo
 from textsod.model.sfe import guide_size
 from textsod.model.text_encoder import TextEncoder
 
@@ -26,17 +27,23 @@ class FeatureCache:
         self.folder = root / encoders.config.encoder_fingerprint()
         self.photo_folder = self.folder / encoders.precision
 
-    def photos(self, paths: Iterable[Path]) -> dict[Path, Path]:
-        """Each photo's feature file, encoding the photos that have none."""
-        files = {path: self.photo_folder / digest(path.read_bytes())[:32] for path in paths}
-        missing = [path for path, file in files.items() if not file.exists()]
-        for path in tqdm(missing, "Encoding photos", unit="photo", disable=not missing):
-            if not files[path].exists():  # A copy of it, or another run, may have got there first.
-                write_atomically(files[path], save(self._encode(path)))
+    def photos(self, samples: Iterable[Sample]) -> dict[Sample, Path]:
+        """Each sample's feature file, encoding the photos that have none."""
+        files = {}
+        for sample in samples:
+            content = sample.path.read_bytes() + str(sample.crop or "").encode()
+            files[sample] = self.photo_folder / digest(content)[:32]
+        missing = [sample for sample, file in files.items() if not file.exists()]
+        for sample in tqdm(missing, "Encoding photos", unit="photo", disable=not missing):
+            # A copy of it, or another run, may have got there first.
+            if not files[sample].exists():
+                write_atomically(files[sample], save(self._encode(sample)))
         return files
 
-    def _encode(self, path: Path) -> dict[str, Tensor]:
-        photo = load_photo(path)
+    def _encode(self, sample: Sample) -> dict[str, Tensor]:
+        whole = load_photo(sample.path)
+        alpha = None if whole.alpha is None else sample.view(whole.alpha)
+        photo = Photo(sample.view(whole.rgb), alpha, whole.profile)
         layers, output = self.encoders.saliency(photo)
         features = {
             "guide": layers,
@@ -44,7 +51,7 @@ class FeatureCache:
             **self.encoders.aligned(photo, output)._asdict(),
         }
         halves = {name: value[0].half().contiguous().cpu() for name, value in features.items()}
-        return {**halves, "shape": torch.tensor(photo.shape)}
+        return {**halves, "shape": torch.tensor(whole.shape)}
 
     def phrases(self, phrases: Sequence[str]) -> Tensor:
         """(len(phrases), D) embeddings in fp32."""

@@ -73,13 +73,14 @@ class Example:
         (height, width), side = features["shape"].tolist(), features["rgb"].shape[-1]
         small = torch.zeros(len(masks), side, side, dtype=torch.uint8)
         for index, mask in enumerate(masks):
-            full = torch.tensor(mask())
+            full = mask()
             if abs(full.shape[0] * width / (full.shape[1] * height) - 1) > 0.03:
                 raise InputError(
                     f"{self.sample.path} is {width}×{height} when upright, but its mask is "
                     f"{full.shape[1]}×{full.shape[0]}: rotate or replace one of them"
                 )
-            small[index] = interpolate(full[None, None], side, mode="bilinear", antialias=True)
+            part = torch.tensor(self.sample.view(full))
+            small[index] = interpolate(part[None, None], side, mode="bilinear", antialias=True)
         return small
 
     @cached_property
@@ -103,7 +104,7 @@ class Example:
 
 
 def make_examples(
-    samples: Sequence[Sample], files: Mapping[Path, Path], lexicon: Lexicon
+    samples: Sequence[Sample], files: Mapping[Sample, Path], lexicon: Lexicon
 ) -> list[Example]:
     """Join samples to their features."""
     searched = [sample for sample in samples if sample.searched]
@@ -111,4 +112,4 @@ def make_examples(
     doubtful = lexicon.mask(
         [n for n, count in counts.items() if count > UBIQUITOUS * len(searched)]
     )
-    return [Example(sample, files[sample.path], lexicon, doubtful) for sample in samples]
+    return [Example(sample, files[sample], lexicon, doubtful) for sample in samples]

@@ -17,6 +17,7 @@ from textsod.model.common_space import RANKS
 from textsod.model.network import TextHead
 from textsod.prompts import tidy
 from textsod.training.cache import FeatureCache
+from textsod.training.close_ups import close_ups
 from textsod.training.examples import Example, Lexicon, make_examples
 from textsod.training.recipe import Recipe, Source
 from textsod.training.vocabulary import build_vocabulary
@@ -35,7 +36,8 @@ def prepare(recipe: Recipe, cache_folder: Path, device: torch.device) -> Prepare
     """Read the data, and encode whatever the cache lacks."""
     init = Checkpoint.load(recipe.init) if recipe.init else None
     config = init.config if init else recipe.model or ModelConfig()
-    repeats = {sample: source.repeat for source in recipe.data for sample in _read(source)}
+    sources = [(source, _read(source)) for source in recipe.data]
+    repeats = {sample: source.repeat for source, kept in sources for sample in kept}
     samples = list(repeats)
     # The split goes by file name, so that a photo found in two data sets stays on one side.
     stems = sorted({sample.path.stem for sample in samples}, key=digest)
@@ -45,6 +47,10 @@ def prepare(recipe: Recipe, cache_folder: Path, device: torch.device) -> Prepare
     validation = (
         {s for s in samples if s.path.stem in held} if len(held) < len(stems) else {samples[-1]}
     )
+
+    for source, kept in sources:
+        trained_on = [sample for sample in kept if sample not in validation]
+        samples += close_ups(trained_on, source.close_ups, recipe.seed)
 
     names = {name for sample in samples for name in [*sample.regions, *sample.searched]}
     vocabulary = build_vocabulary(names, recipe.wording)
@@ -57,14 +63,19 @@ def prepare(recipe: Recipe, cache_folder: Path, device: torch.device) -> Prepare
     cache = FeatureCache(cache_folder, ImageEncoders(config, device, recipe.precision))
     phrases = sorted({phrase for concept in vocabulary.values() for phrase in concept.phrases})
     lexicon = Lexicon(vocabulary, dict(zip(phrases, cache.phrases(phrases), strict=True)))
-    examples = make_examples(samples, cache.photos(sample.path for sample in samples), lexicon)
+    examples = make_examples(samples, cache.photos(samples), lexicon)
     for example in tqdm(examples, "Reading masks", unit="photo"):
         _ = example.regions, example.saliency  # A bad mask stops the run now, not an hour in.
 
     torch.manual_seed(recipe.seed)
     return Prepared(
         init or Checkpoint(config, TextHead(config, cache.phrases(nouns)), nouns),
-        [e for e in examples if e.sample not in validation for _ in range(repeats[e.sample])],
+        [
+            e
+            for e in examples
+            if e.sample not in validation
+            for _ in range(repeats.get(e.sample, 1))
+        ],
         [e for e in examples if e.sample in validation],
     )
 

@@ -17,6 +17,7 @@ class Source:
     prompt: str | None = None
     per_name: int | None = None  # Keep at most this many photos with the same names.
     repeat: int = 1
+    close_ups: int = 0  # Add this many crops around small objects.
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from textsod.config import digest
 from textsod.files import write_atomically
 from textsod.model.layers import Standardise
 from textsod.training.losses import WEIGHTS, losses
+from textsod.training.muon import Muon, is_matrix
 from textsod.training.prepare import Prepared, prepare
 from textsod.training.recipe import Recipe
 from textsod.training.sampler import Batch, Sampler
@@ -35,7 +36,7 @@ def train(recipe: Recipe, out: Path, cache: Path, device: str | None = None) -> 
 
 
 class Run:
-    """One model, its optimiser, and how far they have got."""
+    """One model, its optimisers, and how far they have got."""
 
     def __init__(self, recipe: Recipe, data: Prepared, out: Path, device: torch.device) -> None:
         self.recipe, self.data, self.out, self.device = recipe, data, out, device
@@ -44,14 +45,11 @@ class Run:
         self.steps = recipe.steps or max(fewest, epochs * len(data.training) // recipe.batch)
         self.rate = recipe.learning_rate or rate
         weights = list(self.head.parameters())
-        self.optimiser = torch.optim.AdamW(
-            [
-                {"params": [w for w in weights if w.ndim > 1], "weight_decay": 0.05},
-                {"params": [w for w in weights if w.ndim <= 1], "weight_decay": 0.0},
-            ],
-            betas=(0.9, 0.98),
-            fused=True,
-        )
+        rest = [weight for weight in weights if not is_matrix(weight)]
+        self.optimisers = [
+            Muon(filter(is_matrix, weights)),
+            torch.optim.AdamW(rest, betas=(0.9, 0.98), weight_decay=0, fused=True),
+        ]
         nouns = self.head.common_space.nouns.cpu()
         self.sampler = Sampler(data.training, nouns, recipe.labels, recipe.seed)
         self.identity = digest(repr([recipe, [(e.file.name, e.names) for e in data.training]]))
@@ -86,8 +84,7 @@ class Run:
             if self.recipe.init and isinstance(module, Standardise):
                 module.eval()  # A user's few names would skew the statistics for all other words.
         warm = min(1, (self.step + 1) / (0.03 * self.steps))
-        for group in self.optimiser.param_groups:
-            group["lr"] = self.rate * warm * (1 + math.cos(math.pi * self.step / self.steps)) / 2
+        rate = self.rate * warm * (1 + math.cos(math.pi * self.step / self.steps)) / 2
         torch.manual_seed(self.recipe.seed * 1_000_003 + self.step)
         batch = self.sampler.batch(self.step, self.recipe.batch)
         names = self.sampler.lexicon.names.to(self.device)
@@ -95,10 +92,12 @@ class Run:
         loss = torch.stack([WEIGHTS[name] * term for name, term in terms.items()]).sum()
         if not loss.isfinite():
             raise InputError(f"training diverged at step {self.step}: lower learning_rate")
-        self.optimiser.zero_grad()
+        self.head.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.head.parameters(), 1.0)
-        self.optimiser.step()
+        for optimiser in self.optimisers:
+            optimiser.param_groups[0]["lr"] = rate
+            optimiser.step()
         self.step += 1
         return loss.item()
 
@@ -123,7 +122,7 @@ class Run:
             "step": self.step,
             "log": self.log,
             "head": self.head.state_dict(),
-            "optimiser": self.optimiser.state_dict(),
+            "optimisers": [optimiser.state_dict() for optimiser in self.optimisers],
         }
         torch.save(state, buffer := io.BytesIO())
         write_atomically(self.out / STATE, buffer.getvalue())
@@ -141,6 +140,7 @@ class Run:
                 "repeat that command, or choose another folder"
             )
         self.head.load_state_dict(state["head"])
-        self.optimiser.load_state_dict(state["optimiser"])
+        for optimiser, saved in zip(self.optimisers, state["optimisers"], strict=True):
+            optimiser.load_state_dict(saved)
         self.step, self.log = state["step"], state["log"]
         tqdm.write(f"Resuming at step {self.step}")

@@ -32,7 +32,7 @@ class Validation:
         """Platt scaling at even odds, and the lowest threshold that keeps to both error rates."""
         present, absent = (
             torch.cat([self.presence.get(kind, torch.empty(0)) for kind in kinds])
-            for kinds in (("names", "small", "grouped"), ("absent", "look-alike"))
+            for kinds in (("names", "small", "grouped"), ("absent", "look-alike", "other group"))
         )
         if min(len(present), len(absent)) < MIN_PAIRS:
             return fallback
@@ -55,11 +55,14 @@ class Validation:
         scale, shift = line.tolist()
         if scale <= 0:
             return fallback
-        cut = max(
-            self.presence[kind].quantile(1 - rate)
-            for kind, rate in (("absent", absent_found), ("look-alike", look_alike_found))
-            if kind in self.presence
-        )
+        rates = {
+            "absent": absent_found,
+            "look-alike": look_alike_found,
+            "other group": look_alike_found,
+        }
+        if "absent" not in self.presence:  # No photo was searched, so other groups' names stand in.
+            rates["other group"] = absent_found
+        cut = max(self.presence[k].quantile(1 - rates[k]) for k in rates if k in self.presence)
         return Calibration(
             round(scale, 4), round(shift, 4), round(float((scale * cut + shift).sigmoid()), 4)
         )
@@ -91,7 +94,8 @@ def _questions(example: Example) -> list[tuple[str, int, int]]:
             questions.append(("small", concept, 0))
     asked = example.absent & example.searched if example.searched.any() else example.absent
     absent = asked.nonzero()[:, 0].tolist()
-    questions += [("absent", concept, 0) for concept in rng.sample(absent, min(4, len(absent)))]
+    kind = "absent" if example.searched.any() else "other group"
+    questions += [(kind, concept, 0) for concept in rng.sample(absent, min(8, len(absent)))]
     if example.own:
         largest = example.names[int(example.areas[example.own].argmax())]
         alike = [

@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from psod_core.encoder import SaliencyConfig, standardise
 from psod_core.errors import InputError
+from psod_core.precision import choose_precision
 from textsod.config import digest
 from textsod.datasets import pictures
 from textsod.files import write_atomically
@@ -42,12 +43,13 @@ def _box_masks(photo: Image.Image, boxes: list[list[float]]) -> list[Any]:
     pixels = torch.tensor(np.array(photo.resize((TEACHER_SIZE,) * 2, Image.Resampling.BILINEAR)))
     imagenet = SaliencyConfig.mean, SaliencyConfig.std  # SAM 2.1 and DINOv2 share these.
     centres, sizes = (torch.tensor(boxes) * TEACHER_SIZE).split(2, 1)
-    logits = _teacher()(
-        pixel_values=standardise(pixels.permute(2, 0, 1)[None] / 255, *imagenet),
-        input_boxes=torch.cat([centres - sizes / 2, centres + sizes / 2], 1)[None],
-        multimask_output=False,
-    ).pred_masks[0]
-    masks = interpolate(logits, photo.size[::-1], mode="bilinear")[:, 0] > 0
+    with torch.autocast("cpu", enabled=choose_precision("auto", pixels.device) == "bf16"):
+        logits = _teacher()(
+            pixel_values=standardise(pixels.permute(2, 0, 1)[None] / 255, *imagenet),
+            input_boxes=torch.cat([centres - sizes / 2, centres + sizes / 2], 1)[None],
+            multimask_output=False,
+        ).pred_masks[0]
+    masks = interpolate(logits.float(), photo.size[::-1], mode="bilinear")[:, 0] > 0
     return [rle.encode(np.asfortranarray(mask.numpy())) for mask in masks]
 
 
