@@ -43,7 +43,9 @@ def prepare(recipe: Recipe, cache_folder: Path, device: torch.device) -> Prepare
     stems = sorted({sample.path.stem for sample in samples}, key=digest)
     if len(samples) < 2:
         raise InputError("training needs at least two photos, since one is kept for validation")
-    held = set(stems[-ceil(recipe.validation * len(stems)) :])
+    held = {stem for stem in stems if int(digest(stem)[:8], 16) >= (1 - recipe.validation) * 16**8}
+    # In a small set, chance may pick none or far too many.
+    held = set(stems[-min(max(len(held), 1), ceil(1.5 * recipe.validation * len(stems))) :])
     validation = (
         {s for s in samples if s.path.stem in held} if len(held) < len(stems) else {samples[-1]}
     )
