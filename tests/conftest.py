@@ -8,7 +8,7 @@ from hypothesis import settings
 from PIL import Image, ImageDraw
 
 import textsod
-from textsod.checkpoint import SHIPPED
+from psod_core.store import SHIPPED
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 # A rough, model-labelled outline of the cup in coffee.jpg.
@@ -37,6 +37,12 @@ def chelsea():
 def joined(coffee, chelsea):
     """The coffee on the left and the cat on the right, 600 pixels each."""
     return Image.fromarray(np.hstack([coffee, chelsea.resize(coffee.size)]))
+
+
+@pytest.fixture(scope="session")
+def two_cups(coffee):
+    """The coffee, and its mirror image to the right."""
+    return Image.fromarray(np.hstack([coffee, np.fliplr(coffee)]))
 
 
 @pytest.fixture(scope="session")

@@ -3,8 +3,11 @@ import json
 import pytest
 
 from psod_core import hub
+from psod_core.store import SHIPPED
 from textsod import CheckpointError
-from textsod.checkpoint import CONFIG, EMBEDDINGS, NOUNS, SHIPPED, WEIGHTS, Checkpoint
+from textsod.checkpoint import CONFIG, EMBEDDINGS, NOUNS, WEIGHTS, Checkpoint
+
+FILES = [CONFIG, WEIGHTS, EMBEDDINGS, NOUNS, "psod.json", "psod.safetensors"]
 
 
 def assert_refused(checkpoint, cause):
@@ -21,15 +24,15 @@ def edit(folder, change):
 
 def test_the_shipped_checkpoint_is_small_pinned_and_saves_as_it_loads(tmp_path):
     checkpoint = Checkpoint.load()
-    for source in (checkpoint.config.aligned.source, checkpoint.config.saliency.source):
+    for source in (checkpoint.text.config.aligned.source, checkpoint.psod.config.saliency.source):
         assert len(source.revision) == 40
     assert sum(file.stat().st_size for file in SHIPPED.rglob("*.safetensors")) < 25e6
     checkpoint.save(tmp_path)
-    for name in (CONFIG, WEIGHTS, EMBEDDINGS, NOUNS):
+    for name in FILES:
         assert (tmp_path / name).read_bytes() == (SHIPPED / "default" / name).read_bytes()
 
 
-@pytest.mark.parametrize("name", [CONFIG, WEIGHTS, EMBEDDINGS, NOUNS])
+@pytest.mark.parametrize("name", FILES)
 def test_a_damaged_or_missing_file_is_named(checkpoint_copy, name):
     file = checkpoint_copy / name
     file.write_bytes(file.read_bytes()[:-2] + b"??")
@@ -43,7 +46,7 @@ def test_a_damaged_or_missing_file_is_named(checkpoint_copy, name):
     [
         (lambda c: c.update(format=2), "upgrade textsod"),
         (lambda c: c["model"]["head"].update(mixer_width=7), "doesn't fit"),
-        (lambda c: c["model"]["head"].update(mixer_wdith=7), "model.head.mixer_wdith"),
+        (lambda c: c["model"]["head"].update(mixer_wdith=7), "head.mixer_wdith"),
         (lambda c: c["model"]["aligned"].update(size=256), "other encoders"),
         (lambda c: c["model"]["saliency"]["source"].update(revision="main"), "other encoders"),
     ],
@@ -55,7 +58,7 @@ def test_a_config_that_does_not_match_is_refused(checkpoint_copy, change, cause)
 
 def test_an_encoder_may_move_to_a_folder(checkpoint_copy):
     edit(checkpoint_copy, lambda c: c["model"]["aligned"]["source"].update(repo="mirror"))
-    assert Checkpoint.load(checkpoint_copy).config.aligned.source.repo == "mirror"
+    assert Checkpoint.load(checkpoint_copy).text.config.aligned.source.repo == "mirror"
 
 
 def test_an_unknown_name_lists_the_choices():
@@ -65,4 +68,4 @@ def test_an_unknown_name_lists_the_choices():
 def test_a_hub_id_is_downloaded(monkeypatch, checkpoint_copy):
     monkeypatch.setattr(hub, "get_hf_file_metadata", lambda _: None)
     monkeypatch.setattr(hub, "hf_hub_download", lambda _, name, revision: checkpoint_copy / name)
-    assert Checkpoint.load("someone/weights").config == Checkpoint.load().config
+    assert Checkpoint.load("someone/weights").digest() == Checkpoint.load().digest()

@@ -15,6 +15,7 @@ def test_the_wheel_holds_two_packages_and_runs_on_its_own_weights(examples, tmp_
     for package in ("textsod", "psod_core"):
         for file in (source / package).rglob("*.*"):
             assert (site / file.relative_to(source)).exists()
-    script = "from textsod.checkpoint import *; Checkpoint.load(); print(SHIPPED.parts[-3:])"
+    script = "from textsod.checkpoint import *; from psod_core.store import SHIPPED\n"
+    script += "Checkpoint.load(); print(SHIPPED.parts[-3:])"
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=site, text=True)
     assert printed.strip() == "('site', 'textsod', 'checkpoints')"

@@ -1,10 +1,13 @@
 """The shipped weights, on real photos."""
 
+import re
+import shutil
+
 import numpy as np
 import pytest
 
 import textsod
-from textsod.evaluation.text import iou
+from textsod.evaluation.metrics import iou
 
 # (y, x) in coffee.jpg
 IN_CUP, CUP_WALL, IN_SPOON, ON_TABLE = (140, 290), (230, 290), (285, 360), (340, 560)
@@ -48,9 +51,10 @@ def test_not_found_is_a_result(coffee_scene, pipeline):
     assert not np.asarray(result.cutout()).any()
 
 
-@pytest.mark.parametrize("words", ["coffee cup", "espresso in a red cup", "tasse", "杯子"])
+@pytest.mark.parametrize("words", ["coffee cup", "a small red vessel", "tasse", "杯子"])
 def test_other_words_find_the_cup(coffee_scene, words):
-    assert iou(coffee_scene.segment(words).mask > 0.5, coffee_scene.segment("cup").mask > 0.5) > 0.6
+    mask = coffee_scene.segment(words).mask  # It may take in the saucer.
+    assert (mask[IN_CUP], mask[CUP_WALL], mask[ON_TABLE]) == (1, 1, 0)
 
 
 def test_no_text_gives_the_salient_thing(examples):
@@ -70,3 +74,16 @@ def test_fast_paths_agree_with_fp32(precision, joined):
     masks = [model.segment(joined, "cup, cat").mask > 0.5 for model in (fast, exact)]
     assert masks[0].any()
     assert iou(*masks) >= 0.98
+
+
+def test_the_python_in_the_docs_runs(examples, pipeline, monkeypatch, tmp_path):
+    monkeypatch.setattr(textsod.Pipeline, "from_pretrained", lambda: pipeline)
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(examples, "examples")
+    names = {}
+    for page in ("README.md", "docs/usage.md"):
+        text = (examples.parent / page).read_text(encoding="utf-8")
+        for block in re.findall("```python\n(.*?)```", text, re.DOTALL):
+            exec(block, names)
+    assert (tmp_path / "cup.png").exists()
+    assert names["results"][0].label == "cat" and names["best"].quality > 0.5

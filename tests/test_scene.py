@@ -32,7 +32,7 @@ def test_other_labels_and_their_order_never_change_a_map(coffee_scene, labels, t
 def test_mask_covers_every_label_found_or_the_winner_alone(coffee_scene):
     result = coffee_scene.segment("spoon, giraffe, cup")
     assert result.label == "cup"
-    assert [candidate.label for candidate in result.candidates] == ["cup", "spoon"]
+    assert [candidate.label for candidate in result.candidates[:2]] == ["cup", "spoon"]
     assert result.score == result.candidates[0].match == result.scores["cup"]
     assert np.array_equal(result.mask, np.maximum(result.maps["cup"], result.maps["spoon"]))
     assert [result.label_map[at] for at in ((285, 360), (140, 290), (340, 560))] == [0, 2, -1]
@@ -58,6 +58,14 @@ def test_threshold_decides_what_is_found(coffee_scene):
         {"threshold": 50},
         {"threshold": float("nan")},
         {"threshold": "0.5"},
+        {"min_quality": -1},
+        {"exclude": 3},
+        {"box": (10, 10, 5, 50)},
+        {"box": (700, 0, 800, 50)},
+        {"box": "1234"},
+        {"points": (10, 10, True)},
+        {"points": [(600, 10, True)]},
+        {"points": [(10, 10, 7)]},
     ],
 )
 def test_bad_arguments_are_input_errors(coffee_scene, arguments):

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 from psod_core.errors import CheckpointError, DownloadError, InputError
 
 if TYPE_CHECKING:
+    from psod_core.candidate import Candidate
     from textsod.pipeline import Pipeline, segment
-    from textsod.result import Candidate, Result
+    from textsod.result import Result
     from textsod.scene import Scene
 
 __version__ = "0.1.0"

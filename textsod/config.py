@@ -1,18 +1,11 @@
-"""What a checkpoint's config.json holds, and the parsing that every config file shares."""
+"""What a checkpoint's config.json says of the text model."""
 
-import hashlib
-import json
-from dataclasses import asdict, dataclass, field
-from typing import Any, TypeVar
-
-from pydantic import TypeAdapter, ValidationError
+from dataclasses import dataclass, field
+from typing import Any
 
 from psod_core.encoder import Colour, SaliencyConfig
-from psod_core.errors import InputError
 from psod_core.hub import Pretrained
-
-FORMAT = 1
-T = TypeVar("T")
+from psod_core.records import fingerprint
 
 
 @dataclass(frozen=True)
@@ -49,10 +42,19 @@ class HeadConfig:
     saliency_floor: float = 1.0
     noun_temperature: float = 60.0
     kin_temperature: float = 10.0
-    # Label maps' logits are multiplied by this, so that interiors come out opaque.
-    sharpness: float = 4.0
     # A label that is found keeps at least the pixels within this many logits of its peak.
     peak_margin: float = 1.5
+
+
+@dataclass(frozen=True)
+class Steering:
+    """How a label's map and the decoder's masks come to one answer."""
+
+    # The mask of every instance lies between the map and the decoder's first token. At each pixel
+    # it takes this share from the higher of the two, since each misses things that the other sees.
+    lean: float = 0.75
+    vote: bool = True  # Without it, the mask with the highest quality wins.
+    seats: tuple[int, int] = (4, 2)  # That mask, and the map, vote as so many of the other tokens.
 
 
 @dataclass(frozen=True)
@@ -71,27 +73,9 @@ class ModelConfig:
     aligned: AlignedConfig = field(default_factory=AlignedConfig)
     saliency: SaliencyConfig = field(default_factory=SaliencyConfig)
     head: HeadConfig = field(default_factory=HeadConfig)
+    steering: Steering = field(default_factory=Steering)
     calibration: Calibration = field(default_factory=Calibration)
 
     def encoder_fingerprint(self) -> str:
-        """Identifies the frozen features. A pinned encoder may move, as to a local folder."""
-        encoders = [asdict(self.aligned), asdict(self.saliency)]
-        for encoder in encoders:
-            if encoder["source"]["revision"]:
-                del encoder["source"]["repo"]
-        return digest(json.dumps(encoders, sort_keys=True))[:16]
-
-
-def digest(content: str | bytes) -> str:
-    """SHA-256, in hex."""
-    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()
-
-
-def parse(kind: type[T], values: Any, source: object, error: type[InputError] = InputError) -> T:
-    """Build a config from plain values, naming the first key that is unknown or of a wrong type."""
-    try:
-        return TypeAdapter(kind).validate_python(values, extra="forbid")
-    except ValidationError as invalid:
-        first = invalid.errors()[0]
-        key = ".".join(map(str, first["loc"]))
-        raise error(f"{source}: correct `{key}` ({first['msg']})") from invalid
+        """Identifies the frozen features."""
+        return fingerprint(self.aligned, self.saliency)

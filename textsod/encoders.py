@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from psod_core.encoder import SaliencyEncoder
+from psod_core.images import Photo
 from psod_core.precision import Precision, choose_device, choose_precision
 from textsod.config import ModelConfig
-from textsod.images import Photo
 from textsod.model.aligned_encoder import Aligned, AlignedEncoder
 
 

@@ -1,100 +1,169 @@
 """One encoded photo, which answers any number of prompts."""
 
-from functools import cached_property
-from numbers import Real
-from typing import Literal, NamedTuple
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Literal, NamedTuple, TypedDict
 
 import torch
 from torch import Tensor
 
+from psod_core.candidate import Candidate, regions
 from psod_core.errors import InputError
-from textsod.checkpoint import Checkpoint
-from textsod.encoders import ImageEncoders
-from textsod.images import Photo
+from psod_core.images import ImageLike
+from psod_core.masks import resize
+from psod_core.prompts import Box, Point, Prompt
+from psod_core.scene import PSODScene, check_share
+from textsod import choosing
 from textsod.model import voting
-from textsod.model.common_space import Space
-from textsod.model.layers import to_grid
-from textsod.model.sfe import Guidance, guide_size
-from textsod.phrases import Phrases
 from textsod.prompts import Text, parse_labels
-from textsod.result import Candidate, Result
+from textsod.qualifiers import qualifier
+from textsod.reading import Guess, Reading
+from textsod.result import Result
+from textsod.steering import labelled, steered, unsteered, with_alternatives
 
 Select = Literal["all", "winner"]
 
 
-class _Guess(NamedTuple):
-    logits: Tensor  # (1, 1, h, w)
+class Options(TypedDict, total=False):
+    """The keywords of `Scene.segment`."""
+
+    select: Select
+    threshold: float | None
+    min_quality: float | None
+    exclude: Text
+    box: Box | None
+    points: Iterable[Point] | None
+    steer: bool
+
+
+class _Found(NamedTuple):
     score: float
+    candidates: list[Candidate]  # Empty if the label isn't there.
 
 
 class Scene:
     """Made by `Pipeline.encode`. The aligned encoder runs on its first text prompt."""
 
-    @torch.no_grad()
-    def __init__(
-        self, photo: Photo, checkpoint: Checkpoint, encoders: ImageEncoders, phrases: Phrases
-    ) -> None:
-        self._photo, self._encoders, self._phrases = photo, encoders, phrases
-        self._config, self._head = checkpoint.config, checkpoint.head
-        layers, self._output = encoders.saliency(photo)
-        self._guide = self._head.guide(layers)
+    def __init__(self, psod: PSODScene, reading: Reading) -> None:
+        self.psod, self.reading = psod, reading
 
-    @torch.no_grad()
     def segment(
-        self, text: Text = None, *, select: Select = "all", threshold: float | None = None
+        self,
+        text: Text = None,
+        *,
+        select: Select = "all",
+        threshold: float | None = None,
+        min_quality: float | None = None,
+        exclude: Text = None,
+        box: Box | None = None,
+        points: Iterable[Point] | None = None,
+        steer: bool = True,
     ) -> Result:
         """Find what `text` names, or with no text the most salient thing.
 
         A string is split into labels at commas. `mask` covers every label that is found, or with
         `select="winner"` the vote's winner alone. A label is found when its score reaches
         `threshold`, which defaults to the checkpoint's; 0 gives the best guess, however poor.
+        Candidates whose quality is under `min_quality` are dropped. What `exclude` names is cut
+        out. `box` is (x0, y0, x1, y1) and each point (x, y, whether it is wanted), in pixels.
+        `steer=False` gives the text model's own maps, without PSOD's decoder.
         """
-        labels = parse_labels(text)
+        labels, unwanted = parse_labels(text), parse_labels(exclude)
         if select not in ("all", "winner"):
             raise InputError(f"select must be 'all' or 'winner', not {select!r}")
-        if threshold is not None and not (isinstance(threshold, Real) and 0 <= threshold <= 1):
-            raise InputError(f"threshold must be a number from 0 to 1, not {threshold!r}")
-        saliency = self._guide.saliency
-        if not labels:
-            score = float(saliency.max().sigmoid())
-            salient = score >= (0.5 if threshold is None else threshold)
-            best = (self._candidate(None, None, saliency),) if salient else ()
-            return Result(score, {}, best, self._photo)
-
-        if threshold is None:
-            threshold = self._config.calibration.threshold
-        guesses = {label: self._guess(label) for label in labels}
-        scores = {label: guess.score for label, guess in guesses.items()}
-        found = [label for label in labels if scores[label] >= threshold]
-        prominences = [voting.prominence(guesses[label].logits, saliency) for label in found]
-        ranked = [found[i] for i in voting.rank(found, [scores[n] for n in found], prominences)]
-        candidates = tuple(self._candidate(n, scores[n], guesses[n].logits) for n in ranked)
-        score = scores[ranked[0]] if ranked else max(scores.values())
-        return Result(score, scores, candidates, self._photo, select == "winner")
-
-    @cached_property
-    def _space(self) -> Space:
-        return self._head.embed(self._encoders.aligned(self._photo, self._output), self._guide)
-
-    @cached_property
-    def _guidance(self) -> list[Guidance]:
-        tokens = self._guide.tokens
-        rgb = self._photo.square(guide_size(tokens.shape[1])).to(tokens.device)
-        return self._head.sfe.guidance(to_grid(tokens), rgb)
-
-    def _guess(self, label: str) -> _Guess:
-        """Labels go through one by one, so that not even rounding depends on the others."""
-        text = self._phrases.embed(label).to(self._encoders.device)
-        answer = self._head.answer(self._space, self._guide, text[None, None])
-        calibration = self._config.calibration
-        return _Guess(
-            answer.logits,
-            float((calibration.scale * answer.presence + calibration.shift).sigmoid()),
+        check_share("threshold", threshold)
+        check_share("min_quality", min_quality)
+        photo = self.psod.photo
+        prompt = replace(
+            Prompt.from_pixels(photo.shape, box, points), without=self._union(unwanted)
         )
+        if not labels:
+            masks = self.psod.answer(prompt)
+            score = max((mask.quality for mask in masks), default=0.0)
+            kept = self.psod.good(masks, min_quality) if score >= (threshold or 0) else []
+            return Result(score, {}, tuple(kept), photo)
 
-    def _candidate(self, label: str | None, match: float | None, coarse: Tensor) -> Candidate:
-        head = self._config.head
-        logits = self._head.sfe(coarse, self._guidance)[0, 0].cpu()
-        # The score has said that it is there, so an unsure map still gives its likeliest region.
-        logits = logits + (head.peak_margin - logits.max()).clamp_min(0)
-        return Candidate(label, match, head.sharpness * logits, self._photo)
+        prompts = self._share(prompt, labels)
+        found = {label: self._find(label, prompts[label], threshold, steer) for label in labels}
+        scores = {label: answer.score for label, answer in found.items()}
+        by_label = {
+            label: good
+            for label, answer in found.items()
+            if (
+                good := self.psod.good(
+                    labelled(answer.candidates, label, answer.score), min_quality
+                )
+            )
+        }
+        ranked = [by_label[label] for label in self._rank(by_label, scores)]
+        candidates = [masks[0] for masks in ranked] + [m for masks in ranked for m in masks[1:]]
+        score = scores[str(candidates[0].label)] if candidates else max(scores.values())
+        return Result(score, scores, tuple(candidates), photo, select == "winner")
+
+    def score_masks(self, masks: Iterable[ImageLike]) -> list[float]:
+        """MQP's quality in [0, 1] for each mask: an array, a picture or a file, from any tool."""
+        return self.psod.score_masks(masks)
+
+    def _find(
+        self, label: str, prompt: Prompt | None, threshold: float | None, steer: bool = True
+    ) -> _Found:
+        """The label's candidates. `prompt` is None if a box has ruled the label out."""
+        if threshold is None:
+            threshold = self.reading.config.calibration.threshold
+        words = qualifier(label, self.reading.phrases)
+        if words and prompt and not prompt.shows:
+            things = self._find(words.thing, prompt, threshold, steer)
+            choice = choosing.choose(self.psod, self.reading, things.candidates, words)
+            if choice:
+                return _Found(things.score, with_alternatives(self.psod, choice, things.candidates))
+            if words.rule:
+                return _Found(things.score, things.candidates if threshold == 0 else [])
+        guess = self.reading.guess(label)
+        clicks = [(x, y) for x, y, this in prompt.points if this] if prompt else []
+        if prompt is None or (guess.score < threshold and not clicks):
+            return _Found(guess.score, [])
+        side = len(guess.logits)
+        agrees = any(guess.logits[int(y * side), int(x * side)] > 0 for x, y in clicks)
+        if guess.score < threshold and not agrees:  # The user sees it where the map doesn't.
+            return _Found(guess.score, self.psod.answer(prompt))
+        answer = steered if steer else unsteered
+        return _Found(guess.score, answer(self.psod, self.reading, guess, prompt))
+
+    def _union(self, labels: list[str]) -> Tensor | None:
+        """The logits of all of these that are there, grown by a pixel so that no rim is left."""
+        found = [self._find(label, Prompt(), None).candidates for label in labels]
+        masks = [candidates[0].logits for candidates in found if candidates]
+        grown = self.psod.config.selection.sharpness
+        return torch.stack(masks).amax(0) + grown if masks else None
+
+    def _share(self, prompt: Prompt, labels: list[str]) -> dict[str, Prompt | None]:
+        """A "this" click is for the likeliest label there, and a box for those that reach it."""
+        if len(labels) == 1 or not prompt.shows:
+            return dict.fromkeys(labels, prompt)
+        side, names = self.psod.config.mask_size, sorted(labels)
+        odds = torch.stack([_odds(self.reading.guess(label), side) for label in names])
+        peaks = (odds * prompt.inside(side)).amax((1, 2))
+        shares: dict[str, Prompt | None] = {}
+        for index, label in enumerate(names):
+            points = tuple(
+                (x, y, this)
+                for x, y, this in prompt.points
+                if not this or odds[:, int(y * side), int(x * side)].argmax() == index
+            )
+            reached = prompt.box is None or peaks[index] >= peaks.max() / 2
+            wanted = reached or any(this for _, _, this in points)
+            shares[label] = replace(prompt, points=points) if wanted else None
+        return shares
+
+    def _rank(self, by_label: dict[str, list[Candidate]], scores: dict[str, float]) -> list[str]:
+        """The text-free candidates vote among the labels."""
+        labels = list(by_label)
+        prominences = [0.0] * len(labels)
+        if len(labels) > 1 and (voters := self.psod.answer(Prompt())):
+            masks = regions([candidates[0] for candidates in by_label.values()])
+            prominences = voting.agreement(masks, regions(voters), [v.quality for v in voters])
+        return [labels[i] for i in voting.rank(labels, [scores[n] for n in labels], prominences)]
+
+
+def _odds(guess: Guess, side: int) -> Tensor:
+    return guess.score * resize(guess.logits[None], side)[0].sigmoid()

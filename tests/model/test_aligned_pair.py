@@ -7,9 +7,10 @@ from torch.nn.functional import normalize
 from transformers import AutoModel, AutoProcessor
 
 from psod_core.encoder import SaliencyConfig, SaliencyEncoder, standardise
+from psod_core.images import load_photo
+from psod_core.store import SHIPPED
 from textsod import InputError
-from textsod.checkpoint import SHIPPED, Checkpoint
-from textsod.images import load_photo
+from textsod.checkpoint import TextModel
 from textsod.model.aligned_encoder import AlignedEncoder
 from textsod.model.text_encoder import TextEncoder
 from textsod.training.recipe import read_recipe
@@ -17,7 +18,7 @@ from textsod.training.recipe import read_recipe
 
 @torch.no_grad()
 def test_siglip2_matches_the_reference_implementation(coffee):
-    checkpoint = Checkpoint.load()
+    checkpoint = TextModel.load()
     config, phrases = checkpoint.config.aligned, ["cup", "Zwei Bären", "长颈鹿"]
     source = {
         "pretrained_model_name_or_path": config.source.repo,

@@ -4,17 +4,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import normalize
 
-from textsod.checkpoint import Checkpoint
+from psod_core.layers import to_grid
+from textsod.checkpoint import TextModel
 from textsod.model import voting
 from textsod.model.aligned_encoder import Aligned
-from textsod.model.layers import to_grid
 from textsod.model.network import TextHead
 from textsod.model.saliency import broadcast
 
 
 @pytest.fixture(scope="module")
 def shipped():
-    return Checkpoint.load()
+    return TextModel.load()
 
 
 def features(patches):

@@ -8,7 +8,7 @@ from transformers import Dinov2Model
 from psod_core.encoder import SaliencyConfig, SaliencyEncoder, standardise
 from psod_core.errors import CheckpointError, DownloadError
 from psod_core.hub import Pretrained
-from textsod.images import load_photo
+from psod_core.images import load_photo
 
 
 @torch.no_grad()

@@ -8,10 +8,10 @@ import torch
 from textsod.commands import main
 from textsod.config import Calibration
 from textsod.datasets import Sample, read_dataset
-from textsod.training.examples import Lexicon, make_examples
 from textsod.training.recipe import Wording
-from textsod.training.validation import Validation
-from textsod.training.vocabulary import build_vocabulary
+from textsod.training.text.examples import Lexicon, make_examples
+from textsod.training.text.validation import Validation
+from textsod.training.text.vocabulary import build_vocabulary
 
 
 @pytest.fixture

@@ -9,11 +9,11 @@ from PIL import Image
 from safetensors.torch import save_file
 
 import textsod
+from psod_core.images import load_photo
 from textsod.checkpoint import WEIGHTS
 from textsod.commands import main
 from textsod.encoders import ImageEncoders
-from textsod.evaluation.text import iou
-from textsod.images import load_photo
+from textsod.evaluation.metrics import iou
 from textsod.training.recipe import Recipe, Source, read_recipe
 from textsod.training.trainer import LOG, STATE, Run, train
 
@@ -35,7 +35,7 @@ def test_an_interrupted_run_ends_with_the_same_weights(
     monkeypatch.setattr(Run, "_take_step", interrupt_once)
     with pytest.raises(KeyboardInterrupt):
         train(recipe, tmp_path / "broken", feature_cache, "cpu")
-    with pytest.raises(textsod.InputError, match="other data or settings"):
+    with pytest.raises(textsod.InputError, match="other data, settings"):
         train(replace(recipe, seed=1), tmp_path / "broken", feature_cache, "cpu")
     train(recipe, tmp_path / "broken", feature_cache, "cpu")
     assert taken == [0, 1, 2, 3, 2, 3]
@@ -56,11 +56,9 @@ def test_fine_tuning_learns_a_new_word_and_keeps_the_old(
         "zorb",
         "--cache",
         str(feature_cache),
-        "--steps",
-        "20",
     ]
     assert main(["train", str(tmp_path), "-o", str(tmp_path / "tuned"), *options]) == 0
-    assert json.loads((tmp_path / "tuned" / LOG).read_text())["grouped IoU"] > 0.85
+    assert json.loads((tmp_path / "tuned" / LOG).read_text().splitlines()[-1])["grouped IoU"] > 0.85
     tuned = textsod.Pipeline.from_pretrained(tmp_path / "tuned").encode(coffee)
     assert iou(tuned.segment("cup").mask > 0.5, coffee_scene.segment("cup").mask > 0.5) > 0.85
     assert not tuned.segment("giraffe").found

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Sequence
 
 from textsod import InputError, __version__
-from textsod.commands import bench, cut, download, evaluate, from_yolo, train
+from textsod.commands import bench, cut, download, evaluate, from_yolo, stand_ins, train
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -16,7 +16,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"textsod {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (cut, download, train, from_yolo, evaluate, bench):
+    for command in (cut, download, train, from_yolo, stand_ins, evaluate, bench):
         command.register(commands)
     options = parser.parse_args(arguments)
     try:

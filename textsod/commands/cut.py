@@ -1,127 +1,90 @@
-"""`textsod cut`: one photo in, a cut-out or mask out."""
+"""`textsod cut`: a photo, or a group of photos, in; cut-outs or masks out."""
 
 import argparse
-import io
-import json
+import re
 import sys
 from pathlib import Path
+from typing import Any
 
 from psod_core.errors import InputError
 from textsod.commands.options import Commands, add_command, add_model, load_pipeline
-from textsod.files import write_atomically
+from textsod.commands.outputs import PIPE, default_name, destination, write
 
-PIPE = "-"
-# Formats that keep transparency, with what each needs to keep every pixel too.
-FORMATS: dict[str, tuple[str, dict[str, object]]] = {
-    ".png": ("PNG", {"compress_level": 3}),
-    ".webp": ("WEBP", {"lossless": True}),
-    ".tif": ("TIFF", {"compression": "tiff_deflate"}),
-    ".tiff": ("TIFF", {"compression": "tiff_deflate"}),
-}
-MASK_FORMATS = FORMATS | {
-    ".bmp": ("BMP", {}),
-    ".jpg": ("JPEG", {"quality": 95}),
-    ".jpeg": ("JPEG", {"quality": 95}),
-}
-JSON_FORMAT = 1
+OWN_OUTPUT = re.compile(r"\.\w+\.(cutout|mask)(\.\d+)?\.png$")
 
 
 def register(commands: Commands) -> None:
     """Add the command."""
     parser = add_command(commands, "cut", "Cut what the text names out of a photo.")
     parser.epilog = "Exit status: 0 if found, 1 if not (and no picture is written), 2 on an error."
-    parser.add_argument("photo", help="a file, or - for standard input")
-    parser.add_argument(
+    add = parser.add_argument
+    add("photo", help="a file, - for standard input, or a folder with --common")
+    add(
         "-t", "--text", action="append",
         help="what to find; commas give several labels (default: the most salient thing)",
     )  # fmt: skip
-    parser.add_argument(
+    add(
         "-o", "--output",
         help="a file, a folder, or - for standard output (default: PHOTO.cutout.png beside it)",
     )  # fmt: skip
-    parser.add_argument("--mask", action="store_true", help="write the mask, not the cut-out")
-    parser.add_argument("--json", action="store_true", help="print the result")
-    parser.add_argument(
-        "--select", choices=["all", "winner"], default="all", help="of several labels"
-    )
-    parser.add_argument("--threshold", type=float, help="the score that counts as found, 0 to 1")
+    add("--mask", action="store_true", help="write the mask, not the cut-out")
+    add("--all", action="store_true", help="also write every candidate, and their scores as JSON")
+    add("--json", action="store_true", help="print the result")
+    add("--common", action="store_true", help="find what a folder's photos have in common")
+    add("--exclude", action="append", metavar="TEXT", help="what to leave out")
+    add("--box", type=numbers, metavar="X0,Y0,X1,Y1", help="where it is, in pixels")
+    add("--point", type=numbers, action="append", metavar="X,Y", help="a pixel that is wanted")
+    add("--not-point", type=numbers, action="append", metavar="X,Y", help="a pixel that isn't")
+    add("--select", choices=["all", "winner"], help="of several labels (default: all)")
+    add("--threshold", type=float, help="the score that counts as found, 0 to 1")
+    add("--min-quality", type=float, help="drop candidates whose quality is lower, 0 to 1")
     add_model(parser)
     parser.set_defaults(run=run)
 
 
+def numbers(text: str) -> tuple[float, ...]:
+    """An argparse type for coordinates."""
+    return tuple(float(number) for number in text.split(","))
+
+
 def run(options: argparse.Namespace) -> int:
     """0 if anything was found, 1 if nothing was."""
-    output = _output(options)
-    formats = MASK_FORMATS if options.mask else FORMATS
-    ending = ".png" if output is None or output.is_char_device() else output.suffix.lower()
-    if ending not in formats:
-        need = "" if options.mask else "a cut-out needs transparency, so "
-        raise InputError(f"can't write {output}: {need}end its name in one of {', '.join(formats)}")
-
-    import numpy as np
-    from PIL import Image
-
-    photo = sys.stdin.buffer.read() if options.photo == PIPE else Path(options.photo)
     text = ",".join(options.text or [])
-    result = load_pipeline(options).segment(
-        photo, text, select=options.select, threshold=options.threshold
-    )
-    if result.found:
-        picture = (
-            Image.fromarray(np.rint(result.mask * 255).astype(np.uint8))
-            if options.mask
-            else result.cutout()
-        )
-        kind, settings = formats[ending]
-        picture.save(
-            buffer := io.BytesIO(), kind, icc_profile=picture.info.get("icc_profile"), **settings
-        )
-        if output:
-            write_atomically(output, buffer.getvalue())
-        else:
-            sys.stdout.buffer.write(buffer.getvalue())
-            sys.stdout.buffer.flush()
-
-    name = result.label or ", ".join(result.scores) or "salient object"
-    if options.json:
-        height, width = result.mask.shape
-        summary = {
-            "format": JSON_FORMAT,
-            "found": result.found,
-            "label": result.label,
-            "score": result.score,
-            "scores": dict(result.scores),
-            "width": width,
-            "height": height,
-            "output": str(output) if result.found else None,
-        }
-        print(json.dumps(summary))
-    elif result.found:
-        print(f"{name} (score {result.score:.2f}): {output or 'standard output'}", file=sys.stderr)
-    else:
-        print(
-            f"{name}: not found (score {result.score:.2f}); --threshold 0 gives the best guess",
-            file=sys.stderr,
-        )
+    clicks = {True: options.point or [], False: options.not_point or []}
+    if any(len(point) != 2 for points in clicks.values() for point in points):
+        raise InputError("a point is two numbers, X,Y")
+    keywords: dict[str, Any] = {
+        "exclude": ",".join(options.exclude or []) or None,
+        "points": [(*point, this) for this, points in clicks.items() for point in points] or None,
+        **{key: getattr(options, key) for key in ("box", "select", "threshold", "min_quality")},
+    }
+    keywords = {key: value for key, value in keywords.items() if value is not None}
+    photo = Path(options.photo)
+    if options.common:
+        if keywords:
+            raise InputError(f"--common doesn't take {', '.join(keywords)}: cut one photo for that")
+        return _group(photo, text, options)
+    if options.photo != PIPE and photo.is_dir():
+        raise InputError(f"{photo} is a folder: name one photo, or add --common")
+    output = destination(options)
+    image = sys.stdin.buffer.read() if options.photo == PIPE else photo
+    result = load_pipeline(options).segment(image, text, **keywords)
+    write(result, photo, output, options)
     return 0 if result.found else 1
 
 
-def _output(options: argparse.Namespace) -> Path | None:
-    """Where the picture goes. None is standard output."""
-    piped = options.photo == PIPE
-    if options.output == PIPE or (piped and options.output is None):
-        if options.json or sys.stdout.isatty():
-            reason = "--json uses standard output" if options.json else "this is a terminal"
-            raise InputError(f"{reason}: name a file for the picture with -o")
-        return None
-    photo = Path("photo" if piped else options.photo)
-    if not piped and photo.is_dir():
-        raise InputError(f"{photo} is a folder: name one photo")
-    # The photo's own ending stays in the name, so that a.jpg and a.png don't collide.
-    name = f"{photo.name}.{'mask' if options.mask else 'cutout'}.png"
-    output = Path(options.output or photo.parent)
-    if output.is_dir() or not options.output or options.output.endswith(("/", "\\")):
-        output /= name
-    if not piped and output.exists() and output.samefile(photo):
-        raise InputError(f"{output} is the photo itself: choose another name with -o")
-    return output
+def _group(folder: Path, text: str, options: argparse.Namespace) -> int:
+    from textsod.datasets import pictures
+
+    out = Path(options.output or folder)
+    if not folder.is_dir() or options.output == PIPE or out.is_file():
+        raise InputError("--common takes a folder of photos, and writes to a folder")
+    photos = [path for path in pictures(folder) if not OWN_OUTPUT.search(path.name)]
+    if not photos:
+        raise InputError(f"{folder} holds no photos")
+    found = False
+    for photo, result in zip(photos, load_pipeline(options).iter_group(photos, text), strict=True):
+        output = out / photo.parent.relative_to(folder) / default_name(photo, options)
+        write(result, photo, output, options)
+        found |= result.found
+    return 0 if found else 1

@@ -17,5 +17,5 @@ def run(options: argparse.Namespace) -> None:
     from textsod.checkpoint import Checkpoint
     from textsod.encoders import download
 
-    download(Checkpoint.load(options.checkpoint).config)
+    download(Checkpoint.load(options.checkpoint).text.config)
     print(f"The {options.checkpoint} checkpoint is ready, and needs no network from now on.")

@@ -14,9 +14,11 @@ def register(commands: Commands) -> None:
     parser.epilog = "After an interruption, the same command goes on from where it stopped."
     parser.add_argument(
         "data", nargs="*", type=Path,
-        help="a folder with images/ and masks/, flat or in named groups, or a COCO JSON file",
+        help="a folder with images/ and masks/, flat or in named groups, COCO JSON, or masks.csv",
     )  # fmt: skip
     parser.add_argument("-o", "--output", type=Path, required=True, help="the checkpoint's folder")
+    parser.add_argument("--part", choices=["text", "psod"], help="what to train (default: text)")
+    parser.add_argument("--base", help="the checkpoint to take the other part from")
     parser.add_argument("--init", help="a checkpoint to fine-tune, such as default")
     parser.add_argument("--prompt", help="what the masks of a flat folder show")
     parser.add_argument("--config", type=Path, help="a recipe in TOML; other options override it")
@@ -36,7 +38,7 @@ def run(options: argparse.Namespace) -> None:
     from textsod.training.trainer import train
 
     recipe = read_recipe(options.config, options.root) if options.config else Recipe()
-    given = {key: getattr(options, key) for key in ("init", "steps", "seed")}
+    given = {key: getattr(options, key) for key in ("part", "base", "init", "steps", "seed")}
     given["data"] = [Source(path, options.prompt) for path in options.data] or None
     recipe = replace(recipe, **{key: value for key, value in given.items() if value is not None})
     if not recipe.data:
@@ -44,4 +46,3 @@ def run(options: argparse.Namespace) -> None:
     cache = options.cache or user_cache_path("textsod") / "features"
     print(f"Frozen features are kept in {cache}")
     train(recipe, options.output, cache, options.device)
-    print(f"Saved. Use it with --checkpoint {options.output}")

@@ -16,9 +16,9 @@ from PIL import Image
 from tqdm import tqdm
 
 from psod_core.errors import InputError
+from psod_core.images import load_photo
 from textsod.datasets import pictures
 from textsod.evaluation.clipseg import CLIPSeg
-from textsod.images import load_photo
 from textsod.pipeline import Pipeline
 
 PEER = "CLIPSeg"

@@ -9,17 +9,19 @@ from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy import ndimage
 from tqdm import tqdm
 
 from psod_core.errors import InputError
+from psod_core.prompts import Point
 from textsod.datasets import Sample
+from textsod.evaluation.metrics import Region, iou
+from textsod.evaluation.sheet import CELLS, Cell
 from textsod.pipeline import Pipeline
 
 LARGE, SMALL = 0.03, 0.005
 KINDS = ("animal", "vehicle", "food", "furniture")
 PHRASES = Path(__file__).with_name("phrases.csv")
-Region = NDArray[np.bool_]
 
 
 class Question(NamedTuple):
@@ -46,12 +48,6 @@ class Figure(NamedTuple):
 
     value: float
     pairs: int
-
-
-def iou(one: Region, other: Region) -> float:
-    """Intersection over union. Two empty masks agree."""
-    union = np.count_nonzero(one | other)
-    return float(np.count_nonzero(one & other) / union) if union else 1.0
 
 
 def questions(sample: Sample, phrases: dict[str, dict[str, str]]) -> Iterator[Question]:
@@ -99,10 +95,45 @@ def ask(
             answers.append(
                 Answer(sample, figure, name, result.found, 0 if truth is None else iou(mask, truth))
             )
-            if reference and figure == "names":
-                agreement = iou(mask, reference.segment([prompt]).mask > 0.5)
-                answers.append(Answer(sample, "agreement", name, result.found, agreement))
+            if figure != "names" or truth is None:
+                continue
+            others = {
+                "unsteered": (scene.segment([prompt], steer=False), truth),
+                "clicked": (scene.segment([prompt], points=click(mask, truth)), truth),
+            }
+            if reference:
+                others["agreement"] = reference.segment([prompt]), mask
+            for kind, (other, wanted) in others.items():
+                answers.append(
+                    Answer(sample, kind, name, other.found, iou(other.mask > 0.5, wanted))
+                )
     return answers
+
+
+def click(mask: Region, truth: Region) -> list[Point]:
+    """The point farthest within the largest connected error, if there is an error."""
+    errors = []
+    for wanted, error in ((True, truth & ~mask), (False, mask & ~truth)):
+        if error.any():
+            numbers, _ = ndimage.label(error)
+            errors.append((wanted, numbers == np.bincount(numbers[error]).argmax()))
+    if not errors:
+        return []
+    wanted, largest = max(errors, key=lambda pair: np.count_nonzero(pair[1]))
+    depth = ndimage.distance_transform_edt(np.pad(largest, 1))[1:-1, 1:-1]
+    y, x = divmod(int(depth.argmax()), depth.shape[1])
+    return [(x, y, wanted)]
+
+
+def worst(pipeline: Pipeline, answers: Sequence[Answer]) -> list[Cell]:
+    """The best guess for each of the lowest Names pairs."""
+    cells = []
+    lowest = sorted((a for a in answers if a.figure == "names"), key=lambda a: a.iou)
+    for sample, _, name, found, overlap in lowest[:CELLS]:
+        guess = pipeline.segment(sample.path, [name], threshold=0).mask > 0.5
+        caption = f"{name}: {f'{overlap:.2f}' if found else 'not found'}"
+        cells.append(Cell.of(sample.path, guess, sample.regions[name]() > 127, caption))
+    return cells
 
 
 def summarise(answers: Sequence[Answer]) -> dict[str, Figure]:
@@ -118,6 +149,8 @@ def summarise(answers: Sequence[Answer]) -> dict[str, Figure]:
         "Names": [a.iou for a in names],
         "Names, person": [a.iou for a in names if a.name == "person"],
         "Names, all but person": [a.iou for a in names if a.name != "person"],
+        "Names, label map alone": [a.iou for a in by.pop("unsteered", [])],
+        "Names, after one click": [a.iou for a in by.pop("clicked", [])],
         "Small objects": [a.iou for a in by.pop("small", [])],
         "Kinds": [a.iou for a in kinds],
         "Kinds, animal": [a.iou for a in kinds if a.name == "animal"],

@@ -10,9 +10,9 @@ from torch.nn.functional import layer_norm, normalize
 
 from psod_core.convert import SIGLIP_IMAGE, adopt, convert
 from psod_core.encoder import standardise
+from psod_core.layers import resample
 from psod_core.precision import CPU, Precision, set_precision
 from textsod.config import AlignedConfig
-from textsod.model.layers import resample
 
 
 class Aligned(NamedTuple):

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from psod_core.layers import resample
 from textsod.config import HeadConfig
 from textsod.model.aligned_encoder import Aligned
-from textsod.model.layers import resample
 
 RANKS = [0, 4, 19]  # A label's cosine is measured from those of the nouns at these ranks.
 CLUES = len(RANKS) + 4  # What `compare` returns for one embedding and one label.

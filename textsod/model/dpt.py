@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
+from psod_core.layers import ConvUnit, resample
 from textsod.model.aligned_encoder import Aligned
-from textsod.model.layers import ConvUnit, resample
 
 
 class DPTHead(nn.Module):

@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 from torch.nn.functional import gelu, normalize
 
-from textsod.model.layers import ConvUnit, Standardise
+from psod_core.layers import ConvUnit, Standardise
 
 KEY_WIDTH = 32
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from textsod.model.layers import Standardise
+from psod_core.layers import Standardise
 
 
 class PresenceHead(nn.Module):

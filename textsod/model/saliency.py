@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from textsod.model.layers import ConvUnit, to_grid
+from psod_core.layers import ConvUnit, to_grid
 
 
 class SaliencyHead(nn.Module):

@@ -57,7 +57,7 @@ class Doubling(nn.Module):
 
 
 class SFE(nn.Module):
-    """(B, labels, h, w) logits to (B, labels, 8h, 8w). `sharpen` applies the sigmoid."""
+    """(B, labels, h, w) logits to (B, labels, 8h, 8w). The sigmoid comes at full size."""
 
     def __init__(self, guide_width: int) -> None:
         super().__init__()
@@ -90,10 +90,3 @@ class SFE(nn.Module):
         for step, level in zip(self.steps, guidance, strict=True):
             logits = step(logits, level)
         return logits
-
-
-def sharpen(logits: Tensor, shape: tuple[int, int]) -> Tensor:
-    """(h, w) logits to a map of `shape` in [0, 1], whose tails are exactly 0 and 1."""
-    shrinking = logits.shape[0] > shape[0] or logits.shape[1] > shape[1]
-    full = interpolate(logits[None, None], shape, mode="bilinear", antialias=shrinking)
-    return full[0, 0].sigmoid().sub_(0.05).div_(0.9).clamp_(0, 1)

@@ -46,10 +46,11 @@ class TextEncoder:
             import open_clip
 
             tokenizer = open_clip.get_tokenizer(self.config.open_clip_model)
+            padding = tokenizer([""])[0, -1]
 
             def tokenize(text: str) -> list[int]:
                 *ids, extra = tokenizer([text], context_length=self.context + 1)[0].tolist()
-                return ids if extra == getattr(tokenizer, "pad_token_id", 0) else [*ids, extra]
+                return ids if extra == padding else [*ids, extra]
 
             return tokenize
         path = self.config.source.file(self.config.tokenizer)

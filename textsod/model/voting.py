@@ -1,17 +1,20 @@
-"""Winner-take-all across labels."""
+"""Winner-take-all, by Shin et al.'s agreement voting: among a label's masks, then across labels."""
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
+
+from psod_core.masks import overlaps
 
 # What a region with no saliency at all counts for, beside 1 + this for a fully salient one.
 SALIENCY_FLOOR = 0.25
 
 
-def prominence(logits: Tensor, saliency: Tensor) -> float:
-    """The soft IoU of a label's (h, w) logits with the saliency logits: how far the two agree."""
-    region, salient = logits.sigmoid(), saliency.sigmoid()
-    return float(region.minimum(salient).sum() / region.maximum(salient).sum().clamp_min(1e-6))
+def agreement(masks: Tensor, voters: Tensor, weights: Sequence[float]) -> list[float]:
+    """Each of (A, S, S) masks' mean IoU with (B, S, S) voters, of which each has a weight."""
+    shares = torch.tensor(weights) + 1e-6
+    return (overlaps(masks, voters) @ (shares / shares.sum())).tolist()
 
 
 def rank(labels: Sequence[str], scores: Sequence[float], prominences: Sequence[float]) -> list[int]:

@@ -1,6 +1,7 @@
 """Frozen features on disk, so that each photo and phrase is encoded once for any number of runs."""
 
-from collections.abc import Iterable, Sequence
+import random
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import torch
@@ -8,19 +9,39 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 from tqdm import tqdm
 
-from textsod.config import digest
+from psod_core.files import write_atomically
+from psod_core.images import Photo, load_photo
+from psod_core.records import digest
 from textsod.datasets import Sample
 from textsod.encoders import ImageEncoders
-from textsod.files import write_atomically
-from textsod.images import Photo, load_photo
 from textsod.model.sfe import guide_size
 from textsod.model.text_encoder import TextEncoder
 
 TEXT_BATCH = 32
 
 
+def fill(
+    folder: Path, samples: Iterable[Sample], encode: Callable[[Photo], dict[str, Tensor]]
+) -> dict[Sample, Path]:
+    """Each sample's file in `folder`, named by content so that an edited photo is encoded anew."""
+    files = {}
+    for sample in samples:
+        content = sample.path.read_bytes() + str(sample.crop or "").encode()
+        files[sample] = folder / digest(content)[:32]
+    missing = [sample for sample, file in files.items() if not file.exists()]
+    random.Random().shuffle(missing)  # Several processes then share the work.
+    for sample in tqdm(missing, "Encoding photos", unit="photo", disable=not missing):
+        if not files[sample].exists():
+            whole = load_photo(sample.path)
+            alpha = None if whole.alpha is None else sample.view(whole.alpha)
+            features = encode(Photo(sample.view(whole.rgb), alpha, whole.profile))
+            features = {name: tensor.contiguous().cpu() for name, tensor in features.items()}
+            write_atomically(files[sample], save({**features, "shape": torch.tensor(whole.shape)}))
+    return files
+
+
 class FeatureCache:
-    """Keyed by content and by the encoders, so an edited photo or config never reads stale data."""
+    """The text model's features, in a folder that is named after the encoders."""
 
     def __init__(self, root: Path, encoders: ImageEncoders) -> None:
         self.encoders = encoders
@@ -29,29 +50,16 @@ class FeatureCache:
 
     def photos(self, samples: Iterable[Sample]) -> dict[Sample, Path]:
         """Each sample's feature file, encoding the photos that have none."""
-        files = {}
-        for sample in samples:
-            content = sample.path.read_bytes() + str(sample.crop or "").encode()
-            files[sample] = self.photo_folder / digest(content)[:32]
-        missing = [sample for sample, file in files.items() if not file.exists()]
-        for sample in tqdm(missing, "Encoding photos", unit="photo", disable=not missing):
-            # A copy of it, or another run, may have got there first.
-            if not files[sample].exists():
-                write_atomically(files[sample], save(self._encode(sample)))
-        return files
+        return fill(self.photo_folder, samples, self._encode)
 
-    def _encode(self, sample: Sample) -> dict[str, Tensor]:
-        whole = load_photo(sample.path)
-        alpha = None if whole.alpha is None else sample.view(whole.alpha)
-        photo = Photo(sample.view(whole.rgb), alpha, whole.profile)
+    def _encode(self, photo: Photo) -> dict[str, Tensor]:
         layers, output = self.encoders.saliency(photo)
         features = {
             "guide": layers,
             "rgb": photo.square(guide_size(layers.shape[1])),
             **self.encoders.aligned(photo, output)._asdict(),
         }
-        halves = {name: value[0].half().contiguous().cpu() for name, value in features.items()}
-        return {**halves, "shape": torch.tensor(whole.shape)}
+        return {name: value[0].half() for name, value in features.items()}
 
     def phrases(self, phrases: Sequence[str]) -> Tensor:
         """(len(phrases), D) embeddings in fp32."""

@@ -15,9 +15,14 @@ LINEAR, CUBIC, QUINTIC = 3.4445, -4.775, 2.0315
 MOMENTUM, DECAY = 0.95, 0.05
 
 
-def is_matrix(weight: Tensor) -> bool:
-    """Whether Muon suits it. Biases, norms and thin layers are left to AdamW."""
-    return weight.ndim > 1 and min(weight.flatten(1).shape) >= 16
+def muon_and_adam(module: torch.nn.Module) -> list[torch.optim.Optimizer]:
+    """Muon for the matrices. Biases, norms, positions and thin layers are left to AdamW."""
+    matrices: list[Tensor] = []
+    rest: list[Tensor] = []
+    for name, weight in module.named_parameters():
+        wide = weight.ndim > 1 and min(weight.flatten(1).shape) >= 16
+        (matrices if wide and not name.endswith("position") else rest).append(weight)
+    return [Muon(matrices), torch.optim.AdamW(rest, betas=(0.9, 0.98), weight_decay=0, fused=True)]
 
 
 def orthogonalise(matrix: Tensor) -> Tensor:
@@ -41,6 +46,8 @@ class Muon(torch.optim.Optimizer):
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
             for weight in group["params"]:
+                if weight.grad is None:
+                    continue
                 average = self.state[weight].setdefault("average", torch.zeros_like(weight))
                 average.lerp_(weight.grad, 1 - MOMENTUM)
                 update = orthogonalise(weight.grad.lerp(average, MOMENTUM).flatten(1))

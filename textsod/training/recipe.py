@@ -3,10 +3,14 @@
 import tomllib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
+from psod_core.config import PSODConfig
 from psod_core.errors import InputError
+from psod_core.hub import Pretrained
 from psod_core.precision import Precision
-from textsod.config import ModelConfig, parse
+from psod_core.records import parse
+from textsod.config import ModelConfig
 
 
 @dataclass(frozen=True)
@@ -32,34 +36,61 @@ class Wording:
 
 
 @dataclass(frozen=True)
+class Joint:
+    """How PSOD and MQP learn together. checkpoints/paper.toml has the paper's values."""
+
+    optimiser: Literal["muon", "paper"] = "muon"
+    backbone: Pretrained | Literal["random"] | None = None  # DaViT's starting weights.
+    alternative: float = 0.6  # The weight of each true mask after the first.
+    idle: float = 0.1  # The weight of a token that no true mask chose.
+    leaning: float = 0.3  # The share of the steps in which tokens lean to a side, to tell apart.
+    rated: int = 1  # Rated masks for each photo in a batch.
+    grade_own: bool = True  # Whether MQP also learns from the network's own masks.
+    prompts: bool = True  # Whether the decoder learns maps, boxes and clicks.
+
+
+@dataclass(frozen=True)
 class Recipe:
     """Everything that decides a checkpoint."""
 
     data: list[Source] = field(default_factory=list)
+    part: Literal["text", "psod"] = "text"
     init: str | None = None
+    base: str | None = None  # The checkpoint that the other part comes from.
     model: ModelConfig | None = None
+    psod: PSODConfig | None = None
+    joint: Joint = field(default_factory=Joint)
     nouns: Path | None = None
     wording: Wording = field(default_factory=Wording)
     precision: Precision = "auto"
     seed: int = 0
     steps: int | None = None
+    epochs: int | None = None
     batch: int = 8
     labels: int = 6
     learning_rate: float | None = None
     validation: float = 0.08
-    validate_every: int = 250
+    validate_every: int | None = None
     absent_found: float = 0.015
     look_alike_found: float = 0.17
 
     def __post_init__(self) -> None:
-        amounts = [self.steps, self.batch, self.learning_rate, self.validate_every, self.labels - 1]
+        amounts = [self.steps, self.epochs, self.batch, self.learning_rate, self.validate_every]
+        amounts.append(self.labels - 1)
         if any(n is not None and n <= 0 for n in amounts) or not 0 < self.validation < 1:
             raise InputError(
-                "steps, batch, learning_rate and validate_every must be above 0, "
+                "steps, epochs, batch, learning_rate and validate_every must be above 0, "
                 "labels above 1, and validation between 0 and 1"
             )
-        if self.init and (self.model or self.nouns):
+        if self.init and (self.model or self.psod or self.nouns):
             raise InputError("`init` brings its own model and nouns: remove those, or `init`")
+        if (self.psod, self.joint) != (None, Joint()) if self.part == "text" else self.model:
+            raise InputError('[psod] and [joint] need part = "psod", and [model] part = "text"')
+
+    @property
+    def other(self) -> str:
+        """The checkpoint that supplies the part that isn't trained."""
+        return self.base or self.init or "default"
 
 
 def read_recipe(path: Path, root: Path | None = None) -> Recipe:

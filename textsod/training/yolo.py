@@ -15,11 +15,11 @@ from tqdm import tqdm
 
 from psod_core.encoder import SaliencyConfig, standardise
 from psod_core.errors import InputError
+from psod_core.files import write_atomically
+from psod_core.images import load_photo
 from psod_core.precision import choose_precision
-from textsod.config import digest
+from psod_core.records import digest
 from textsod.datasets import pictures
-from textsod.files import write_atomically
-from textsod.images import load_photo
 
 TEACHER = "facebook/sam2.1-hiera-tiny"
 TEACHER_REVISION = "de431c4043854a71d8101e17995dfe596bf101a5"

@@ -1,0 +1,121 @@
+"""The kinds of `textsod eval` that print a few figures."""
+
+import argparse
+import json
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+
+from psod_core.errors import InputError
+from textsod.commands.options import Commands, add_command, add_model, load_pipeline
+
+JSON_FORMAT = 1
+COCO = "a COCO JSON file, or a folder with some"
+
+
+def register(kinds: Commands) -> None:
+    """Add them."""
+
+    def add(
+        name: str, run: Callable[[argparse.Namespace], None], summary: str, data: str
+    ) -> argparse.ArgumentParser:
+        parser = add_command(kinds, name, summary)
+        parser.add_argument("data", type=Path, help=data)
+        parser.add_argument("--json", action="store_true", help="print JSON, not a table")
+        add_model(parser)
+        parser.set_defaults(run=run)
+        return parser
+
+    parser = add("text", _text, "How well words find things, and not what is absent.", COCO)
+    parser.add_argument("--languages", action="store_true", help="prompt in other languages too")
+    parser.add_argument("--agreement", action="store_true", help="compare the masks with fp32's")
+    parser.add_argument("--sheet", type=Path, help="write a contact sheet of the worst cases here")
+    parser = add("psod", _psod, "The alternatives' AP, AR and F1.", f"masks.csv, or {COCO}")
+    parser.add_argument("--plot", type=Path, help="draw the curve over MQP's thresholds, as PNG")
+    parser = add("mqp", _mqp, "How well MQP ranks masks.", "a saliency set, or masks.csv")
+    parser.add_argument("--choice", action="store_true", help="MQP's pick against each fixed token")
+    parser = add("sides", _sides, "Choosing between joined photos.", "a folder for each name")
+    parser.add_argument("--group", action="store_true", help="by what a group shares, with no text")
+    add("ablation", _ablation, "Names, with one part switched off at a time.", COCO)
+
+
+def _print(options: argparse.Namespace, figures: Mapping[str, tuple[float, int]]) -> None:
+    """Each figure with the number of pairs that it rests on."""
+    if not figures:
+        raise InputError(f"{options.data} has no masks of the kind that this evaluation needs")
+    if options.json:
+        rows = {name: {"value": value, "pairs": pairs} for name, (value, pairs) in figures.items()}
+        print(json.dumps({"format": JSON_FORMAT, "figures": rows}))
+        return
+    for name, (value, pairs) in figures.items():
+        print(f"{name:<32}{value:>8.4f}{pairs:>7} pairs")
+
+
+def _means(columns: Mapping[str, Sequence[float]]) -> dict[str, tuple[float, int]]:
+    return {name: (fmean(values), len(values)) for name, values in columns.items() if values}
+
+
+def _text(options: argparse.Namespace) -> None:
+    from textsod.datasets import read_dataset
+    from textsod.evaluation.sheet import write_sheet
+    from textsod.evaluation.text import ask, summarise, worst
+
+    samples, pipeline = read_dataset(options.data), load_pipeline(options)
+    exact = argparse.Namespace(**{**vars(options), "precision": "fp32"})
+    reference = load_pipeline(exact) if options.agreement else None
+    answers = ask(pipeline, samples, options.languages, reference)
+    _print(options, summarise(answers))
+    if options.sheet:
+        write_sheet(worst(pipeline, answers), options.sheet)
+
+
+def _psod(options: argparse.Namespace) -> None:
+    import numpy as np
+
+    from textsod.datasets import read_dataset
+    from textsod.evaluation.pluralistic import THRESHOLDS, figures, match_all
+    from textsod.evaluation.report import plot
+
+    samples, pipeline = read_dataset(options.data), load_pipeline(options)
+    photos = list(match_all(pipeline, samples))
+    default = pipeline.checkpoint.psod.config.selection.min_quality
+    curve = {
+        f"Quality {threshold:.1f} or more": figures(photos, threshold) for threshold in THRESHOLDS
+    }
+    rows = {
+        "Best-scored alone": figures(photos, np.inf),
+        "Default": figures(photos, default),
+        **curve,
+    }
+    if options.json:
+        print(json.dumps({"format": JSON_FORMAT, "photos": len(photos), "figures": rows}))
+    else:
+        print(f"{len(photos)} photos".ljust(24) + "".join(f"{name:>7}" for name in rows["Default"]))
+        for name, row in rows.items():
+            print(name.ljust(24) + "".join(f"{value:>7.3f}" for value in row.values()))
+    if options.plot:
+        recall, precision = (np.array([row[key] for row in curve.values()]) for key in ("AR", "AP"))
+        plot({"MQP's thresholds": (recall, precision)}, options.plot)
+
+
+def _mqp(options: argparse.Namespace) -> None:
+    from textsod.datasets import read_dataset
+    from textsod.evaluation.quality import choice, pair_accuracy
+
+    samples, measure = read_dataset(options.data), choice if options.choice else pair_accuracy
+    _print(options, _means(measure(load_pipeline(options), samples)))
+
+
+def _sides(options: argparse.Namespace) -> None:
+    from textsod.evaluation.joined import by_side, in_groups, named_photos
+
+    photos, measure = named_photos(options.data), in_groups if options.group else by_side
+    _print(options, _means({"On the right side": list(measure(load_pipeline(options), photos))}))
+
+
+def _ablation(options: argparse.Namespace) -> None:
+    from textsod.datasets import read_dataset
+    from textsod.evaluation.ablation import ablate
+
+    samples = read_dataset(options.data)
+    _print(options, _means(ablate(load_pipeline(options), samples)))

@@ -1,0 +1,1 @@
+"""Training PSOD and MQP together."""

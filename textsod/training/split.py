@@ -1,0 +1,50 @@
+"""A recipe's photos, split into those to train on and those to validate with."""
+
+from collections import Counter
+from math import ceil
+from typing import NamedTuple
+
+from psod_core.errors import InputError
+from psod_core.records import digest
+from textsod.datasets import Sample, read_dataset
+from textsod.training.close_ups import close_ups
+from textsod.training.recipe import Recipe, Source
+
+
+class Split(NamedTuple):
+    """A sample is in `training` as often as an epoch shows it."""
+
+    training: list[Sample]
+    validation: list[Sample]
+
+
+def split_photos(recipe: Recipe) -> Split:
+    """The split goes by file name, so that a photo is on one side in every data set and run."""
+    sources = [(source, _read(source)) for source in recipe.data]
+    samples = [sample for _, kept in sources for sample in kept]
+    if len(samples) < 2:
+        raise InputError("training needs at least two photos, since one is kept for validation")
+    stems = sorted({sample.path.stem for sample in samples}, key=digest)
+    count = sum(int(digest(stem)[:8], 16) >= (1 - recipe.validation) * 16**8 for stem in stems)
+    # In a small set, chance may pick none or far too many.
+    held = set(stems[-min(max(count, 1), ceil(1.5 * recipe.validation * len(stems))) :])
+    validation = (
+        [s for s in samples if s.path.stem in held] if len(held) < len(stems) else samples[-1:]
+    )
+    left_out = set(validation)
+    sources = [(source, [s for s in kept if s not in left_out]) for source, kept in sources]
+    training = [s for source, kept in sources for s in kept for _ in range(source.repeat)]
+    for source, kept in sources:
+        training += close_ups(kept, source.close_ups, recipe.seed)
+    return Split(training, validation)
+
+
+def _read(source: Source) -> list[Sample]:
+    seen: Counter[tuple[str, ...]] = Counter()
+    kept = []
+    samples = read_dataset(source.path, source.prompt)
+    for sample in sorted(samples, key=lambda sample: digest(sample.path.stem)):
+        seen[tuple(sample.regions)] += 1
+        if source.per_name is None or seen[tuple(sample.regions)] <= source.per_name:
+            kept.append(sample)
+    return kept

@@ -1,0 +1,57 @@
+"""What the training loop needs of a part that it trains."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from textsod.checkpoint import Checkpoint
+
+T = TypeVar("T")
+Figures = dict[str, float]
+
+
+class Task(ABC):
+    """A network with its data, losses and optimisers."""
+
+    module: nn.Module
+    optimisers: list[torch.optim.Optimizer]
+    identity: object  # Tells one run's data from another's.
+    # The defaults of the recipe's epochs and learning rate, and the fewest steps that they give.
+    epochs: int
+    rate: float
+    fewest: int
+
+    @abstractmethod
+    def loss(self, positions: range, progress: float) -> Tensor:
+        """For the photos at these places in the run's order, at this share of the run."""
+
+    @abstractmethod
+    def validate(self) -> tuple[Figures, Checkpoint]:
+        """Figures on the validation photos, and the checkpoint as it stands."""
+
+    def update(self, rate: float, step: int, steps: int, log: Sequence[Figures]) -> None:
+        """Apply the gradients, on a cosine schedule with a short warm-up."""
+        for optimiser in self.optimisers:
+            warm = min(1, (step + 1) / (0.03 * steps))
+            optimiser.param_groups[0]["lr"] = rate * warm * cosine(step / steps)
+            optimiser.step()
+
+
+def cosine(progress: float) -> float:
+    """From 1 down to 0."""
+    return (1 + math.cos(math.pi * progress)) / 2
+
+
+def in_epochs(items: Sequence[T], positions: range, seed: int) -> Iterator[tuple[T, str]]:
+    """The items at these places in a run, each with a seed. Every epoch has its own order."""
+    for position in positions:
+        epoch, place = divmod(position, len(items))
+        generator = torch.Generator().manual_seed(seed + 7919 * epoch)
+        yield (
+            items[int(torch.randperm(len(items), generator=generator)[place])],
+            f"{seed} {position}",
+        )
