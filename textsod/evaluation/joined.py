@@ -18,11 +18,11 @@ HEIGHT, ON_SIDE = 400, 0.85
 
 
 def named_photos(root: Path) -> dict[str, list[Path]]:
-    """The JPEGs under each folder of `root`, by the folder's name."""
+    """The JPEGs under each folder of `root`, by its name, less MureCom's bare backgrounds."""
     photos = defaultdict(list)
     for path in pictures(root):
         parts = path.relative_to(root).parts
-        if len(parts) > 1 and path.suffix.lower() in (".jpg", ".jpeg"):
+        if len(parts) > 1 and "bg" not in parts[1:] and path.suffix.lower() in (".jpg", ".jpeg"):
             photos[parts[0].replace("_", " ").lower()].append(path)
     if len(photos) < 2 or min(map(len, photos.values())) < 2:
         raise InputError(f"{root} needs two or more named folders, with two or more JPEGs in each")

@@ -39,7 +39,8 @@ def prepare(recipe: Recipe, split: Split, cache_folder: Path, device: torch.devi
     vocabulary = build_vocabulary(names, recipe.wording)
     if not vocabulary:
         raise InputError(
-            "the masks have no names: give --prompt, or put the photos in named groups"
+            "the masks have no names: give --prompt, put the photos in named groups, "
+            "or train --part psod, which needs none"
         )
     nouns = init.nouns if init else _read_nouns(recipe.nouns or SHIPPED / "default" / NOUNS)
 
