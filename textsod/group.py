@@ -26,7 +26,7 @@ SAMPLE = 20  # The photos that decide what is common. They are all that is held 
 NAMES = 6  # The nouns that are tried for the common thing.
 BY_NAME, BY_LOOK, BY_SALIENCY = 0.5, 0.25, 0.25  # The votes on where it is in one photo.
 SUPPORT = 0.1  # The power at which the regions' own belief in a noun counts.
-STRANGER = 0.65  # A separate part that fits less well than this share of the best one is dropped.
+STRANGER = 0.75  # A separate part that fits less well than this share of the best one is dropped.
 ALIKE = 0.6  # The fit to the group's look at which a region is the thing, whatever its score.
 
 
@@ -79,7 +79,11 @@ class Group:
             _patches(s, [*r.winners.values()]) for s, r in zip(scenes, self._plain, strict=True)
         ]
         features = torch.stack([scene.reading.looks for scene in scenes])
-        self.look = Look(features, torch.stack([mask.amax(0) for mask in masks]))
+        weights = torch.stack([mask.amax(0) for mask in masks])
+        self.look = Look(features, weights)
+        if not labels:  # Again, without what a guessed name took in from one photo alone.
+            fits = torch.stack([self.look.fit(f, own) for own, f in enumerate(features)])
+            self.look = Look(features, weights * fits.clamp(0.01, 1) ** 2)
 
     def result(self, scene: Scene, own: int | None) -> Result:
         """`own` is the photo's index among those that the group was made from."""
