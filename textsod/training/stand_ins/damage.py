@@ -21,7 +21,7 @@ def small_plane(mask: NDArray[np.uint8]) -> Plane:
     """A mask at the size at which it is damaged, in [0, 1]."""
     picture = Image.fromarray(mask)
     picture.thumbnail((DAMAGED_SIDE, DAMAGED_SIDE), Image.Resampling.BILINEAR)
-    return (np.asarray(picture) / 255).astype(np.float32)
+    return np.asarray(np.asarray(picture) / 255, np.float32)
 
 
 def level(severity: float) -> float:
