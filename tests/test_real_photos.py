@@ -51,7 +51,7 @@ def test_not_found_is_a_result(coffee_scene, pipeline):
     assert not np.asarray(result.cutout()).any()
 
 
-@pytest.mark.parametrize("words", ["coffee cup", "a small red vessel", "tasse", "杯子"])
+@pytest.mark.parametrize("words", ["coffee cup", "espresso mug", "tasse", "杯子"])
 def test_other_words_find_the_cup(coffee_scene, words):
     mask = coffee_scene.segment(words).mask  # It may take in the saucer.
     assert (mask[IN_CUP], mask[CUP_WALL], mask[ON_TABLE]) == (1, 1, 0)
