@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy import ndimage
 from torch import Tensor
 from torch.nn.functional import interpolate, pad
@@ -38,6 +39,13 @@ def islands(region: Tensor) -> tuple[Tensor, int]:
 def grow(region: Tensor) -> Tensor:
     """An (S, S) boolean mask, with the two pixels around it that hold its soft edge."""
     return torch.from_numpy(ndimage.maximum_filter(region.numpy(), 5))
+
+
+def deepest(region: NDArray[np.bool_]) -> tuple[int, int, float]:
+    """The (x, y) farthest within an (H, W) region, and how many pixels within it is."""
+    depth = ndimage.distance_transform_edt(np.pad(region, 1))[1:-1, 1:-1]
+    y, x = divmod(int(depth.argmax()), depth.shape[1])
+    return x, y, float(depth[y, x])
 
 
 def despeckle(logits: Tensor, share: float) -> Tensor:

@@ -71,13 +71,17 @@ class PSODScene:
         if prompt.points and not prompt.shows and self._salient:
             # "Not this" alone corrects the salient answer.
             prompt = replace(prompt, logits=self._salient[0].logits / 3)
-            return self.corrected(self.decode(replace(prompt, points=()))[0], prompt)
+            plain = self.decode(replace(prompt, points=()))[0]
+            return self.corrected(plain, plain, prompt)
         return self._ranked(prompt)
 
-    def corrected(self, before: Tensor, prompt: Prompt) -> list[Candidate]:
-        """(S, S) logits, changed where they meet the prompt's clicks and nowhere else."""
-        clicked, plain = self.decode(prompt), self.decode(replace(prompt, points=()))
-        change = leaky_relu(clicked[0] - plain[0], self.config.selection.removal)
+    def corrected(self, before: Tensor, plain: Tensor, prompt: Prompt) -> list[Candidate]:
+        """(S, S) logits, changed where they meet the prompt's clicks and nowhere else.
+
+        `plain` is the first token's answer to the prompt without its clicks.
+        """
+        clicked = self.decode(prompt)
+        change = leaky_relu(clicked[0] - plain, self.config.selection.removal)
         after = prompt.enforce(before + change)
         for x, y, this in prompt.points:
             at = int(y * len(before)), int(x * len(before))

@@ -4,7 +4,7 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from psod_core.masks import grow, islands
+from psod_core.masks import deepest, grow, islands
 from psod_core.prompts import Prompt
 from psod_core.scene import PSODScene
 
@@ -16,10 +16,9 @@ def instances(psod: PSODScene, whole: Tensor) -> list[Tensor]:
     """(S, S) booleans within `whole`. The decoder is asked what a click on each means."""
     side, rest, found = len(whole), whole.clone(), list[Tensor]()
     for _ in range(MOST):
-        depth = ndimage.distance_transform_edt(torch.constant_pad_nd(rest, [1] * 4).numpy())
-        if depth.max() < 2:
+        x, y, depth = deepest(rest.numpy())
+        if depth < 2:
             break
-        y, x = divmod(int(depth[1:-1, 1:-1].argmax()), side)
         prompt = Prompt(points=(((x + 0.5) / side, (y + 0.5) / side, True),))
         thing = prompt.enforce(psod.decode(prompt)[0]) > 0
         numbers, _ = islands(thing & rest)

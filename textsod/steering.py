@@ -30,7 +30,7 @@ def steered(psod: PSODScene, reading: Reading, guess: Guess, prompt: Prompt) -> 
     logits, label_map = psod.decode(replace(prompt, points=())), _label_map(psod, reading, guess)
     whole = torch.lerp(*torch.stack([logits[0], label_map[0]]).aminmax(dim=0), settings.lean)
     if prompt.points:  # The user is correcting the answer, so there is no vote.
-        return psod.corrected(whole, prompt)
+        return psod.corrected(whole, logits[0], prompt)
     (first, _), (others, counts), (mapped, _) = (
         psod.merged(masks, prompt) for masks in (whole[None], logits[1:], label_map)
     )

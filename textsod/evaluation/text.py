@@ -13,6 +13,7 @@ from scipy import ndimage
 from tqdm import tqdm
 
 from psod_core.errors import InputError
+from psod_core.masks import deepest
 from psod_core.prompts import Point
 from textsod.datasets import Sample
 from textsod.evaluation.metrics import Region, iou
@@ -120,8 +121,7 @@ def click(mask: Region, truth: Region) -> list[Point]:
     if not errors:
         return []
     wanted, largest = max(errors, key=lambda pair: np.count_nonzero(pair[1]))
-    depth = ndimage.distance_transform_edt(np.pad(largest, 1))[1:-1, 1:-1]
-    y, x = divmod(int(depth.argmax()), depth.shape[1])
+    x, y, _ = deepest(largest)
     return [(x, y, wanted)]
 
 
