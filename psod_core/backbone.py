@@ -4,7 +4,6 @@ import copy
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import timm
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, gelu, interpolate, pad
@@ -12,7 +11,7 @@ from torch.nn.functional import avg_pool2d, gelu, interpolate, pad
 from psod_core.config import PSODConfig
 from psod_core.encoder import SaliencyConfig, standardise
 from psod_core.experts import add_experts, judging
-from psod_core.layers import ConvUnit, resample, to_grid, to_tokens, transformer_block
+from psod_core.layers import Block, ConvUnit, resample, to_grid, to_tokens
 
 
 class View(NamedTuple):
@@ -36,7 +35,7 @@ class Branch(nn.Module):
         self.position = nn.Parameter(0.02 * torch.randn(self.count, width))
         self.dropout = nn.Dropout(0.1)
         self.local = nn.ModuleList(ConvUnit(width) for _ in range(2))
-        self.blocks = nn.ModuleList(transformer_block(width) for _ in range(config.blocks))
+        self.blocks = nn.ModuleList(Block(width) for _ in range(config.blocks))
         add_experts(self.blocks[1:])
         self.norm = nn.LayerNorm(width)
         self.quarter = nn.Sequential(
@@ -89,6 +88,8 @@ class DaViT(nn.Module):
     """The paper's backbone, with experts in its spatial and its channel blocks."""
 
     def __init__(self, config: PSODConfig, pretrained: Mapping[str, Tensor] | None = None) -> None:
+        import timm
+
         super().__init__()
         davit: Any = timm.create_model(config.backbone)
         if pretrained is not None:

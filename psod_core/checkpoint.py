@@ -1,25 +1,41 @@
-"""PSOD's part of a checkpoint."""
+"""The two parts of a checkpoint that need no text: PSOD with MQP, and the edge refiner."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from safetensors.torch import load
+from torch import nn
 
 from psod_core.config import PSODConfig
+from psod_core.edges.network import EdgeConfig, EdgeNetwork
 from psod_core.network import PSODNetwork
-from psod_core.store import Name, fitting, halves, load_part, save_part
+from psod_core.store import C, Name, fitting, halves, load_part, save_part
 
-CONFIG, WEIGHTS = "psod.json", "psod.safetensors"
+N = TypeVar("N", bound=nn.Module)
 
 
-def save_psod(network: PSODNetwork, folder: Path) -> None:
+def save_network(network: PSODNetwork | EdgeNetwork, folder: Path) -> None:
     """Write its config, and its weights in fp16."""
-    save_part(folder, CONFIG, network.config, {WEIGHTS: halves(network.state_dict())})
+    part = "psod" if isinstance(network, PSODNetwork) else "edges"
+    weights = {f"{part}.safetensors": halves(network.state_dict())}
+    save_part(folder, f"{part}.json", network.config, weights)
 
 
 def load_psod(name: Name = "default") -> PSODNetwork:
     """From a shipped checkpoint's name, a folder, or a hub repository."""
-    config, files = load_part(name, CONFIG, PSODConfig, [WEIGHTS])
-    with fitting(name, WEIGHTS):
-        network = PSODNetwork(config)
-        network.load_state_dict(load(files[WEIGHTS]))
+    return _load(name, "psod", PSODConfig, PSODNetwork)
+
+
+def load_edges(name: Name = "default") -> EdgeNetwork:
+    """Likewise."""
+    return _load(name, "edges", EdgeConfig, EdgeNetwork)
+
+
+def _load(name: Name, part: str, kind: type[C], build: Callable[[C], N]) -> N:
+    weights = f"{part}.safetensors"
+    config, files = load_part(name, f"{part}.json", kind, [weights])
+    with fitting(name, weights):
+        network = build(config)
+        network.load_state_dict(load(files[weights]))
     return network.eval()

@@ -18,6 +18,8 @@ class Selection:
     sliver: float = 0.05  # A mask that keeps less of itself after an exclusion is gone.
     removal: float = 0.65  # The share of what the decoder takes away for a click that is followed.
     sharpness: float = 3.0  # Logits per pixel of the decoder's mask, across an edge.
+    close_up: float = 0.6  # A salient thing within this share of a photo is decoded on a crop,
+    same: float = 0.75  # where a mask with this IoU is of the same thing.
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, gelu, interpolate, normalize, pad, pixel_shuffle
 
-from psod_core.layers import ConvUnit, to_grid, to_tokens
+from psod_core.layers import ConvUnit, attend, to_grid, to_tokens
 from psod_core.prompts import CHANNELS
 
 HEADS, FINE = 4, 16
@@ -26,7 +26,7 @@ class Canvas(NamedTuple):
 
 
 class Attention(nn.Module):
-    """Attention at half the width. Its inputs are too short for the fused kernel to pay."""
+    """Attention at half the width."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -36,12 +36,8 @@ class Attention(nn.Module):
         self.out = nn.Linear(width // 2, width)
 
     def forward(self, tokens: Tensor, context: Tensor) -> Tensor:
-        query, key, value = (
-            part.unflatten(-1, (HEADS, -1)).transpose(1, 2)
-            for part in (self.query(self.norm(tokens)), *self.key_value(context).chunk(2, -1))
-        )
-        weights = (query @ key.mT * query.shape[-1] ** -0.5).softmax(-1)
-        update: Tensor = self.out((weights @ value).transpose(1, 2).flatten(2))
+        key, value = self.key_value(context).chunk(2, -1)
+        update: Tensor = self.out(attend(self.query(self.norm(tokens)), key, value, HEADS))
         return tokens + update
 
 

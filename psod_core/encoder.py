@@ -3,15 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-import timm
 import torch
-from timm.layers import resample_abs_pos_embed
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 
 from psod_core.convert import DINOV2, adopt, convert
 from psod_core.hub import Pretrained
-from psod_core.precision import CPU, Precision, set_precision
 
 Colour = tuple[float, float, float]
 
@@ -39,9 +36,9 @@ def standardise(pixels: Tensor, mean: Colour, std: Colour) -> Tensor:
 class SaliencyEncoder(nn.Module):
     """Object-shaped patch features, for saliency and to guide the text model's edges."""
 
-    def __init__(
-        self, config: SaliencyConfig, precision: Precision = "fp32", device: torch.device = CPU
-    ) -> None:
+    def __init__(self, config: SaliencyConfig) -> None:
+        import timm  # It takes seconds, which a compiled graph is spared.
+
         super().__init__()
         self.config = config
         with torch.device("meta"):
@@ -49,9 +46,10 @@ class SaliencyEncoder(nn.Module):
         state = convert(config.source.tensors(), DINOV2)
         if "pos_embed" in state:
             grid = list(vit.patch_embed.grid_size)
-            state["pos_embed"] = resample_abs_pos_embed(state["pos_embed"], grid, antialias=False)
+            state["pos_embed"] = timm.layers.resample_abs_pos_embed(
+                state["pos_embed"], grid, antialias=False
+            )
         adopt(vit, state, config.source.repo)
-        set_precision(vit, precision, device)
         self.vit = vit
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:

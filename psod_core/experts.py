@@ -24,7 +24,7 @@ class Experts(nn.Module):
 
 
 def add_experts(blocks: nn.Module) -> None:
-    """Put a switch in place of the MLP of every timm block within `blocks`."""
+    """Put a switch in place of the MLP of every block within `blocks`."""
     for block in list(blocks.modules()):
         if isinstance(layer := getattr(block, "mlp", None), nn.Module):
             block.add_module("mlp", Experts(layer))

@@ -1,60 +1,30 @@
-"""Whatever the user calls a photo, to upright 8-bit pixels."""
+"""Whatever the user calls a photo or a mask, to upright 8-bit pixels."""
 
 import io
 import os
+import struct
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import IO, Any, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps
+from pillow_heif import HeifImageFile
 from torch import Tensor
 from torch.nn.functional import interpolate
 
 from psod_core.errors import InputError
+from psod_core.photo import Photo, recolour
 
-ImageLike = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | NDArray[Any]
+ImageLike = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | NDArray[Any] | Tensor | Photo
 T = TypeVar("T")
-_SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB"))
-
-
-@dataclass(frozen=True, eq=False)
-class Photo:
-    """An upright picture that owns its pixels."""
-
-    rgb: NDArray[np.uint8]  # (H, W, 3)
-    alpha: NDArray[np.uint8] | None = None  # (H, W)
-    profile: bytes | None = None  # The ICC profile that `rgb` is in; sRGB if None.
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """(H, W)."""
-        return self.rgb.shape[0], self.rgb.shape[1]
-
-    def square(self, size: int) -> Tensor:
-        """What the networks see: sRGB over white, squashed to (1, 3, size, size) in [0, 1]."""
-        rgb = self.rgb
-        if self.alpha is not None:
-            white = Image.new("RGB", self.shape[::-1], "white")
-            rgb = np.array(
-                Image.composite(Image.fromarray(rgb), white, Image.fromarray(self.alpha))
-            )
-        pixels = torch.from_numpy(rgb)[None].permute(0, 3, 1, 2)
-        small = interpolate(pixels, size, mode="bilinear", antialias=True)
-        if self.profile:
-            picture = _to_srgb(Image.fromarray(small[0].permute(1, 2, 0).numpy()), self.profile)
-            small = torch.from_numpy(np.array(picture))[None].permute(0, 3, 1, 2)
-        return small / 255
-
-    def cutout(self, mask: NDArray[np.float32]) -> Image.Image:
-        """RGBA with the (H, W) mask as its alpha, and nothing left under clear pixels."""
-        alpha = np.rint(mask * (255 if self.alpha is None else self.alpha)).astype(np.uint8)
-        picture = Image.fromarray(np.dstack([self.rgb * (alpha > 0)[..., None], alpha]))
-        if self.profile:
-            picture.info["icc_profile"] = self.profile
-        return picture
+MOST_PIXELS, LONGEST_SIDE = 210_000_000, 65_535  # The largest phone sensors have 200 megapixels.
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF")
+_FAULTS = (OSError, ValueError, SyntaxError, RuntimeError, EOFError, LookupError, struct.error)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,32 +33,26 @@ class StoredPhoto:
 
     source: ImageLike
     shape: tuple[int, int]
-    opaque: bool
+    note: str | None
 
-    def _photo(self) -> Photo:
+    def load(self) -> Photo:
+        """The pixels."""
         if (photo := load_photo(self.source)).shape != self.shape:
             raise InputError(f"{self.source!s:.200} has changed since it was segmented")
         return photo
 
-    @property
-    def alpha(self) -> NDArray[np.uint8] | None:
-        """As `Photo.alpha`."""
-        return None if self.opaque else self._photo().alpha
-
-    def cutout(self, mask: NDArray[np.float32]) -> Image.Image:
-        """As `Photo.cutout`."""
-        return self._photo().cutout(mask)
-
 
 def load_photo(image: ImageLike) -> Photo:
-    """Read a path, bytes, a binary file, a PIL image or an RGB array."""
-    return _load(image, _from_pil)
+    """Read a path, bytes, a binary file, a PIL image, an RGB array or a tensor."""
+    if isinstance(image, Photo):
+        return image
+    return _load(_channels_last(image) if isinstance(image, Tensor) else image, _from_pil)
 
 
 def load_mask(image: ImageLike) -> NDArray[np.uint8]:
     """(H, W) from 0 to 255: light on black in any colour, zeros and ones, or a cut-out's alpha."""
     if isinstance(image, Tensor):
-        image = image.detach().float().cpu().numpy()
+        image = _to_numpy(image)
     if isinstance(image, np.ndarray):
         image = image[0] if image.ndim == 3 and len(image) == 1 and image.shape[2] > 4 else image
         if image.dtype.kind in "biu" and image.size and image.min() >= 0 and image.max() < 256:
@@ -108,7 +72,7 @@ def check_fit(mask: NDArray[Any], shape: tuple[int, int], name: object = "the ph
 
 def to_bytes(mask: NDArray[Any]) -> NDArray[np.uint8]:
     """A mask in [0, 1], as it is saved."""
-    return np.asarray(np.rint(255 * mask), np.uint8)
+    return np.asarray(mask * np.float32(255) + np.float32(0.5), np.uint8)
 
 
 def shrink(mask: NDArray[np.uint8], side: int) -> Tensor:
@@ -117,88 +81,150 @@ def shrink(mask: NDArray[np.uint8], side: int) -> Tensor:
     return interpolate(pixels, side, mode="bilinear", antialias=True)[0, 0]
 
 
-def _load(image: ImageLike, read: Callable[[Image.Image], T]) -> T:
+def _load(image: object, read: Callable[[Image.Image], T]) -> T:
     if isinstance(image, np.ndarray):
+        if image.dtype.kind == "u" and image.itemsize == 2 and 0 < image.max(initial=0) < 256:
+            raise InputError(
+                "these uint16 pixels are all under 256, so their range is ambiguous: "
+                "pass uint8, or scale them to 65535"
+            )
         return read(_from_array(image))
-    is_path = isinstance(image, str | os.PathLike)
-    if not (is_path or isinstance(image, bytes | Image.Image) or hasattr(image, "read")):
+    name = image if isinstance(image, str | os.PathLike) else getattr(image, "name", "the photo")
+    try:
+        with ExitStack() as stack:
+            picture = image if isinstance(image, Image.Image) else _open(_file(image, stack))
+            _check_size(*picture.size)
+            picture.load()
+            return read(picture)
+    except (*_FAULTS, Image.DecompressionBombError) as error:
+        cause = " ".join(str(getattr(error, "strerror", "") or error).split())
+        raise InputError(f"can't read {name!s:.300}: {cause}") from error
+
+
+def _file(image: object, stack: ExitStack) -> IO[bytes]:
+    if isinstance(image, bytes | bytearray | memoryview):
+        return io.BytesIO(image)
+    file: Any = image
+    if isinstance(image, str | os.PathLike):
+        file = stack.enter_context(Path(image).open("rb"))  # noqa: SIM115
+    if not hasattr(file, "read") or isinstance(file, io.TextIOBase):
         raise InputError(
-            "a photo is a path, bytes, a binary file, a PIL image or an RGB array, "
+            "a photo is a path, bytes, a binary file, a PIL image, an RGB array or a tensor, "
             f"not {type(image).__name__}"
         )
-    name = image if is_path else getattr(image, "name", "the photo")
-    try:
-        if isinstance(image, Image.Image):
-            return read(image)
-        with Image.open(io.BytesIO(image) if isinstance(image, bytes) else image) as picture:
-            return read(picture)
-    except UnidentifiedImageError as error:
-        raise InputError(f"can't read {name!s}: it isn't a picture in a known format") from error
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    return file if getattr(file, "seekable", bool)() else io.BytesIO(file.read())
+
+
+def _open(file: IO[bytes]) -> Image.Image:
+    """`Image.open` takes HEIC, or over 89 megapixels, only if Pillow's global settings change."""
+    Image.init()
+    for reader, accept in [*map(Image.OPEN.__getitem__, FORMATS), (HeifImageFile, None)]:
+        with suppress(SyntaxError, TypeError, IndexError, struct.error):
+            file.seek(0)
+            if accept is None or accept(file.read(16)) is True:
+                file.seek(0)
+                return reader(file, "")
+    raise InputError(
+        "it is damaged, or isn't a picture in a known format "
+        "(JPEG, PNG, WebP, TIFF, BMP, GIF, AVIF or HEIC)"
+    )
+
+
+def _check_size(width: int, height: int) -> None:
+    if not width or not height:
+        raise InputError("it has no pixels")
+    if width * height > MOST_PIXELS or max(width, height) > LONGEST_SIDE:
         raise InputError(
-            f"can't read {name!s}: {getattr(error, 'strerror', '') or error}"
-        ) from error
+            f"{width}×{height} is over the limit of {MOST_PIXELS // 10**6} megapixels and "
+            f"{LONGEST_SIDE} pixels a side: scale it down"
+        )
 
 
-def _to_srgb(picture: Image.Image, profile: bytes) -> Image.Image:
-    try:
-        converted = ImageCms.profileToProfile(picture, io.BytesIO(profile), _SRGB, outputMode="RGB")
-    except ImageCms.PyCMSError:  # Viewers ignore a profile that they can't apply.
-        converted = None
-    return converted or picture.convert("RGB")
+def _upright(picture: Image.Image) -> Image.Image:
+    turned = picture.getexif().get(ExifTags.Base.Orientation, 1) != 1
+    return ImageOps.exif_transpose(picture) if turned else picture  # It would copy every picture.
 
 
-def _from_pil(picture: Image.Image) -> Photo:
-    if 0 in picture.size:
-        raise InputError("the photo has no pixels")
-    picture = ImageOps.exif_transpose(picture)
-    profile = picture.info.get("icc_profile")
+def _from_pil(source: Image.Image) -> Photo:
+    picture = _upright(source)
+    profile, alpha = picture.info.get("icc_profile") or None, None
     if picture.mode.startswith(("I", "F")):  # Pillow's own conversion clips these at 255.
-        levels = np.asarray(picture)
+        levels, key = np.asarray(picture), picture.info.get("transparency")
         picture = _from_array(levels if picture.mode == "F" else levels.clip(0, 65535).astype("u2"))
-    alpha = None
+        if key is not None:
+            picture.putalpha(Image.fromarray(levels != key).convert("L"))
     if picture.has_transparency_data:
         alpha = np.array(picture.convert("RGBA").getchannel("A"))
     # Bytes 16 to 20 of a profile name its colour space. Only an RGB one can go with the cut-out.
     if profile and profile[16:20] != b"RGB ":
-        picture = _to_srgb(picture.convert("CMYK" if picture.mode == "CMYK" else "L"), profile)
+        if profile[16:20] == b"CMYK" == picture.mode.encode():
+            picture = recolour(picture, profile, None)
+        elif profile[16:20] == b"GRAY" and picture.mode in ("1", "L", "LA"):
+            picture = recolour(picture.convert("L"), profile, None)
         profile = None
     if picture.mode != "RGB":
-        picture = picture.convert("RGBA").convert("RGB")
-    return Photo(np.array(picture), alpha, profile)
+        picture = picture.convert("RGB" if alpha is None else "RGBA").convert("RGB")
+    photo = Photo(
+        np.array(picture), None if alpha is None or alpha.min() == 255 else alpha, profile
+    )
+    # A JPEG's further frames are its previews and gain maps.
+    if source.format != "MPO" and not source.tell() and getattr(source, "is_animated", False):
+        return replace(photo, note="it has several frames or pages, and only the first is used")
+    return photo
 
 
 def _mask_from_pil(picture: Image.Image) -> NDArray[np.uint8]:
     levels: NDArray[Any]
     if picture.mode.startswith(("L", "I")) and not picture.has_transparency_data:
-        levels = np.asarray(ImageOps.exif_transpose(picture))  # As a photo, a 16-bit 1 is black.
+        levels = np.asarray(_upright(picture))  # As a photo, a 16-bit 1 is black.
     else:
         photo = _from_pil(picture)
-        if photo.alpha is not None and photo.alpha.min() < 255:
+        if photo.alpha is not None:
             return photo.alpha
         levels = np.maximum.reduce(list(photo.rgb.transpose(2, 0, 1)))
-    if not levels.size:
-        raise InputError("the mask has no pixels")
     top = int(levels.max())
     if top == 1 or (top != 255 and not levels.all() and ((levels == 0) | (levels == top)).all()):
         return (levels > 0).astype(np.uint8) * np.uint8(255)
     return np.asarray(levels if top < 256 else (levels / 257).round().clip(0, 255), np.uint8)
 
 
+def _to_numpy(tensor: Tensor) -> NDArray[Any]:
+    tensor = tensor.detach().cpu()
+    return (tensor.float() if tensor.is_floating_point() else tensor).numpy()
+
+
+def _channels_last(tensor: Tensor) -> NDArray[Any]:
+    """torchvision puts a tensor's channels first, and ComfyUI puts them last."""
+    array = _to_numpy(tensor[0] if tensor.ndim == 4 and len(tensor) == 1 else tensor)
+    if array.ndim != 3:
+        return array
+    first, last = (count in (3, 4) for count in array.shape[::2])
+    if first and last:
+        raise InputError(
+            f"a tensor of {array.shape} is ambiguous, since its channels may be first or last: "
+            "pass an (H, W, C) array"
+        )
+    return array.transpose(1, 2, 0) if first or (len(array) == 1 and not last) else array
+
+
 def _from_array(array: NDArray[Any]) -> Image.Image:
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[..., 0]
     if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))):
-        raise InputError(f"an array must be (H, W, 3), (H, W, 4) or (H, W), not {array.shape}")
-    if array.dtype.kind == "f":
-        if not (array.min() >= 0 and array.max() <= 1):
+        advice = ": pass one photo at a time" if array.ndim > 3 else ", with its channels last"
+        raise InputError(
+            f"an array of {array.shape} must be (H, W, 3), (H, W, 4) or (H, W){advice}"
+        )
+    _check_size(*array.shape[1::-1])
+    if array.dtype.kind in "fb":
+        if not (array.min() >= -1e-3 and array.max() <= 1 + 1e-3):  # Resampling overshoots a hair.
             raise InputError(
                 f"float pixels must be in [0, 1], but these span {array.min():g} to "
                 f"{array.max():g}: rescale them, or pass uint8"
             )
-        array = (array * 255).round().astype(np.uint8)
-    elif array.dtype == np.uint16:
-        array = (array / 257).round().astype(np.uint8)
+        array = to_bytes(array)
+    elif array.dtype.kind == "u" and array.itemsize == 2:
+        array = to_bytes(array / np.float32(65535))
     elif array.dtype != np.uint8:
         raise InputError(f"the range of {array.dtype} pixels is ambiguous: pass uint8 or uint16")
     return Image.fromarray(array)

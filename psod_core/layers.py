@@ -1,8 +1,8 @@
 """Small pieces that several heads use. Grids are square, and tokens run through them by row."""
 
+from collections import OrderedDict
 from math import isqrt
 
-from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 from torch.nn.functional import gelu, interpolate
 
@@ -30,11 +30,36 @@ def resample(tokens: Tensor, count: int) -> Tensor:
     return to_tokens(interpolate(to_grid(tokens), isqrt(count), mode="bilinear"))
 
 
-def transformer_block(width: int) -> nn.Module:
-    """A light ViT block. With two wide heads, attention on a fine grid stays cheap."""
-    block = Block(width, 2, mlp_ratio=3, qkv_bias=True)
-    vars(block.attn)["fused_attn"] = False  # It is the slower way on a CPU, at these sizes.
-    return block
+def attend(query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
+    """Attention on (B, N, C) tokens. At these sizes, torch's fused kernel is the slower way."""
+    query, key, value = (t.unflatten(-1, (heads, -1)).transpose(1, 2) for t in (query, key, value))
+    weights: Tensor = (query * query.shape[-1] ** -0.5 @ key.mT).softmax(-1)
+    return (weights @ value).transpose(1, 2).flatten(2)
+
+
+class Block(nn.Module):
+    """A light ViT block, with timm's names. Importing timm's own would take seconds."""
+
+    HEADS = 2  # With two wide ones, attention on a fine grid stays cheap.
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norm1 = nn.LayerNorm(width, 1e-6)
+        self.attn = nn.ModuleDict(
+            {"qkv": nn.Linear(width, 3 * width), "proj": nn.Linear(width, width)}
+        )
+        self.norm2 = nn.LayerNorm(width, 1e-6)
+        self.mlp = nn.Sequential(
+            OrderedDict(
+                fc1=nn.Linear(width, 3 * width), act=nn.GELU(), fc2=nn.Linear(3 * width, width)
+            )
+        )
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        query, key, value = self.attn["qkv"](self.norm1(tokens)).chunk(3, -1)
+        tokens = tokens + self.attn["proj"](attend(query, key, value, self.HEADS))
+        tokens = tokens + self.mlp(self.norm2(tokens))
+        return tokens
 
 
 class ConvUnit(nn.Module):

@@ -25,7 +25,7 @@ def crisp(logits: Tensor, sharpness: float) -> Tensor:
     padded = pad(logits, (1, 1, 1, 1), mode="replicate")
     across = padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2]
     down = padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1]
-    slope = torch.hypot(across, down) / 2
+    slope = (across.square() + down.square()).sqrt() / 2
     even = (sharpness * logits / slope.clamp_min(1e-4)).clamp(-FAR, FAR)
     return even.half().float()  # So that a result can be kept in fp16 without changing.
 
@@ -69,4 +69,4 @@ def resize(masks: Tensor, shape: int | tuple[int, int]) -> Tensor:
 
 def to_alpha(logits: Tensor) -> Tensor:
     """The sigmoid, with tails of exactly 0 and 1."""
-    return logits.sigmoid().sub_(0.05).div_(0.9).clamp_(0, 1)
+    return (logits.sigmoid() - 0.05).div_(0.9).clamp_(0, 1)

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from psod_core.layers import transformer_block
+from psod_core.layers import Block
 
 
 class MQPHead(nn.Module):
@@ -13,7 +13,7 @@ class MQPHead(nn.Module):
         self.attend = nn.Sequential(
             nn.LayerNorm(channels),
             nn.Linear(channels, width),
-            *(transformer_block(width) for _ in range(blocks)),
+            *(Block(width) for _ in range(blocks)),
         )
         self.judge = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, width), nn.GELU(), nn.Linear(width, 1)

@@ -5,13 +5,16 @@ Drawn prompts need far less training than SAM's learnt point tokens.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from math import ceil, floor
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import interpolate
 
 from psod_core.errors import InputError
+from psod_core.masks import FAR
 
 Box = tuple[float, float, float, float]  # (x0, y0, x1, y1)
 Point = tuple[float, float, bool]  # (x, y, whether it is "this" or "not this")
@@ -93,6 +96,19 @@ class Prompt:
             lack = (2 - sign * logits[..., row, column, None, None]).clamp_min(0)
             logits = logits + sign * lack * _spot(x, y, side, 0.02)
         return logits
+
+    def free(self, side: int) -> Tensor:
+        """(side, side): 1 where refining may change a mask, and 0 where the user has decided."""
+        free = torch.ones(side, side)
+        for x, y, _ in self.points:
+            free *= (1 - 1.5 * _spot(x, y, side, 0.01)).clamp_min(0)
+        return free if self.without is None else free * (self.without < FAR / 2)
+
+    def clip(self, mask: NDArray[np.float32]) -> None:
+        """Clear what an (H, W) mask has outside the box."""
+        if self.box is not None:
+            x0, y0, x1, y1 = (np.array(self.box) * np.tile(mask.shape[::-1], 2)).round(3)
+            mask[: floor(y0)] = mask[ceil(y1) :] = mask[:, : floor(x0)] = mask[:, ceil(x1) :] = 0
 
 
 def _spot(x: float, y: float, side: int, radius: float) -> Tensor:

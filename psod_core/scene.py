@@ -10,13 +10,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu
 
-from psod_core.backbone import View
-from psod_core.candidate import Candidate, regions
+from psod_core.backbone import Memory, View
+from psod_core.candidate import Candidate, Finish, regions
 from psod_core.decoder import Canvas, double
 from psod_core.errors import InputError
-from psod_core.images import ImageLike, Photo, check_fit, load_mask, shrink
+from psod_core.images import ImageLike, check_fit, load_mask, shrink
 from psod_core.masks import FAR, crisp, despeckle, grow, islands, overlaps, resize, to_alpha
 from psod_core.network import PSODNetwork
+from psod_core.photo import Photo
+from psod_core.precision import Precision, reduced
 from psod_core.prompts import Box, Point, Prompt
 
 MQP_BATCH = 8
@@ -31,12 +33,22 @@ def check_share(name: str, value: float | None) -> None:
 class PSODScene:
     """Made by `PSOD.encode`."""
 
-    @torch.no_grad()
-    def __init__(self, photo: Photo, network: PSODNetwork, layers: Tensor) -> None:
+    def __init__(
+        self,
+        photo: Photo,
+        network: PSODNetwork,
+        layers: Tensor,
+        finish: Finish | None = None,
+        precision: Precision = "fp32",
+    ) -> None:
+        """The backbone and the neck run at `precision`, when a mask is first needed."""
         self.photo, self.config, self._network = photo, network.config, network
-        self._device = layers.device
-        rgb = photo.square(self.config.photo_size).to(self._device)
-        self._memory = network.backbone.remember(View(rgb, layers))
+        self._layers, self._device, self._finish, self._precision = (
+            layers,
+            layers.device,
+            finish,
+            precision,
+        )
 
     def candidates(
         self,
@@ -47,9 +59,8 @@ class PSODScene:
     ) -> list[Candidate]:
         """Distinct masks of what is salient, or of what the box and points show, best first."""
         check_share("min_quality", min_quality)
-        return self.good(
-            self.answer(Prompt.from_pixels(self.photo.shape, box, points)), min_quality
-        )
+        prompt = Prompt.from_pixels(self.photo.shape, box, points)
+        return [replace(c, prompt=prompt) for c in self.good(self.answer(prompt), min_quality)]
 
     def score_masks(self, masks: Iterable[ImageLike]) -> list[float]:
         """MQP's quality in [0, 1] for each mask: an array, a picture or a file, from any tool."""
@@ -70,10 +81,14 @@ class PSODScene:
             return list(self._salient)
         if prompt.points and not prompt.shows and self._salient:
             # "Not this" alone corrects the salient answer.
-            prompt = replace(prompt, logits=self._salient[0].logits / 3)
-            plain = self.decode(replace(prompt, points=()))[0]
-            return self.corrected(plain, plain, prompt)
+            return self.amended(self._salient[0].logits, prompt)
         return self._ranked(prompt)
+
+    def amended(self, logits: Tensor, prompt: Prompt) -> list[Candidate]:
+        """A candidate's (S, S) logits, corrected by the prompt's clicks."""
+        soft = logits.float() / 3  # About as sure as the decoder's own are.
+        prompt = replace(prompt, logits=soft)
+        return self.corrected(soft, self.decode(replace(prompt, points=()))[0], prompt)
 
     def corrected(self, before: Tensor, plain: Tensor, prompt: Prompt) -> list[Candidate]:
         """(S, S) logits, changed where they meet the prompt's clicks and nowhere else.
@@ -94,6 +109,14 @@ class PSODScene:
         return (
             self.unlike(first + sorted(others, key=lambda other: -other.quality)) if first else []
         )
+
+    def again(self, logits: Tensor) -> Tensor:
+        """This photo's own clean (S, S) logits for the thing that rough ones show."""
+        mask, free = self.decode(Prompt(logits / 2))[0], self.decode(Prompt())
+        likeness, nearest = overlaps(free > 0, logits[None] > 0)[:, 0].max(0)
+        if likeness >= self.config.selection.same:  # Unprompted, it repeats no earlier mistake.
+            mask = (mask + free[nearest]) / 2
+        return self.clean(mask[None], Prompt())[0]
 
     def unlike(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         """Those that are no near-duplicate of an earlier one."""
@@ -118,7 +141,8 @@ class PSODScene:
     def decode(self, prompt: Prompt) -> Tensor:
         """Each output token's (tokens, S, S) logits, on the CPU."""
         drawn = prompt.draw(self.config.size // 8)[None].to(self._device)
-        return double(self._network.decoder(self._canvas, drawn), self._canvas.kernels)[0].cpu()
+        _, canvas = self._seen
+        return double(self._network.decoder(canvas, drawn), canvas.kernels)[0].cpu()
 
     def distinct(self, logits: Tensor, prompt: Prompt) -> list[Candidate]:
         """(K, S, S) logits as candidates, in their order."""
@@ -155,23 +179,31 @@ class PSODScene:
     def scored(self, logits: Tensor) -> list[Candidate]:
         """Clean (K, S, S) logits as candidates."""
         qualities = self.judge(to_alpha(logits))
-        return [Candidate(m, self.photo, q) for m, q in zip(logits, qualities, strict=True)]
+        return [
+            Candidate(m, self.photo, self._finish, q)
+            for m, q in zip(logits, qualities, strict=True)
+        ]
 
-    @torch.no_grad()
     def judge(self, masks: Tensor) -> list[float]:
         """The quality of (K, S, S) masks in [0, 1]."""
-        qualities: list[float] = []
-        for start in range(0, len(masks), MQP_BATCH):
-            batch = resize(masks[start : start + MQP_BATCH], self.config.mask_size)
-            photos = torch.zeros(len(batch), dtype=torch.long)
-            qualities += self._network.quality(
-                self._memory, photos, batch.to(self._device)
-            ).tolist()
-        return qualities
+        batches = masks.split(MQP_BATCH) if len(masks) else ()
+        return [quality for batch in batches for quality in self.qualities(batch).tolist()]
+
+    @torch.no_grad()
+    def qualities(self, masks: Tensor) -> Tensor:
+        """The same for one batch, as (K,)."""
+        masks = resize(masks, self.config.mask_size).to(self._device)
+        return self._network.quality(
+            self._seen[0], torch.zeros(len(masks), dtype=torch.long), masks
+        )
 
     @cached_property
-    def _canvas(self) -> Canvas:
-        return self._network.canvas(self._memory)
+    def _seen(self) -> tuple[Memory, Canvas]:
+        rgb = self.photo.square(self.config.photo_size).to(self._device)
+        with torch.no_grad(), reduced(self._precision, self._device):
+            memory = self._network.backbone.remember(View(rgb, self._layers))
+            canvas = self._network.canvas(memory)
+        return tuple(part.float() for part in memory), Canvas(*(part.float() for part in canvas))
 
     @cached_property
     def _salient(self) -> list[Candidate]:

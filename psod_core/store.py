@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+import torch
 from safetensors.torch import save
 from torch import Tensor
 
@@ -83,9 +84,13 @@ def load_part(
 
 @contextmanager
 def fitting(name: Name, weights: str) -> Iterator[None]:
-    """Explains a failure to build a network from its config and weights."""
+    """Explains a failure to build a network from its config and weights.
+
+    Building draws random weights, which mustn't move the caller's random numbers on.
+    """
     try:
-        yield
+        with torch.random.fork_rng([]):
+            yield
     except RuntimeError as error:
         raise CheckpointError(
             f"{os.fspath(name)}/{weights} doesn't fit the sizes in its config: {_ADVICE}"

@@ -1,5 +1,10 @@
 import json
+import os
 import shutil
+import subprocess
+import sys
+import zipfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +14,7 @@ from PIL import Image, ImageDraw
 
 import textsod
 from psod_core.store import SHIPPED
+from textsod.evaluation import interfaces
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 # A rough, model-labelled outline of the cup in coffee.jpg.
@@ -100,3 +106,30 @@ def coco(tmp_path):
     }
     (tmp_path / "instances.json").write_text(json.dumps(content))
     return tmp_path / "instances.json"
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory):
+    """The wheel, unpacked outside the checkout."""
+    folder = tmp_path_factory.mktemp("wheel")
+    unwanted = shutil.ignore_patterns(".*", "build", "dist", "*.egg-info", "__pycache__")
+    source = shutil.copytree(EXAMPLES.parent, folder / "source", ignore=unwanted)
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", folder, source]
+    subprocess.run(build, check=True, capture_output=True)
+    (wheel,) = folder.glob("*.whl")
+    zipfile.ZipFile(wheel).extractall(folder / "site")
+    return folder / "site"
+
+
+@pytest.fixture(scope="session")
+def listening(site, tmp_path_factory):
+    """Runs a command of the wheel's on a free port. It gives the address and its temp folder."""
+
+    @contextmanager
+    def run(command):
+        temp = tmp_path_factory.mktemp("temp")
+        environment = os.environ | {"PYTHONPATH": str(site), "TMPDIR": str(temp)}
+        with interfaces.listening([command], cwd=temp, env=environment) as (address, _):
+            yield address, temp
+
+    return run

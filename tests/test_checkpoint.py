@@ -8,6 +8,7 @@ from textsod import CheckpointError
 from textsod.checkpoint import CONFIG, EMBEDDINGS, NOUNS, WEIGHTS, Checkpoint
 
 FILES = [CONFIG, WEIGHTS, EMBEDDINGS, NOUNS, "psod.json", "psod.safetensors"]
+FILES += ["edges.json", "edges.safetensors"]
 
 
 def assert_refused(checkpoint, cause):

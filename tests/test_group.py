@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import textsod
-from psod_core.images import Photo
+from psod_core.photo import Photo
 from textsod import group
 from textsod.commands import main
 
@@ -66,4 +66,4 @@ def test_cut_common_writes_each_photo_that_has_it(pipeline, folder, tmp_path, mo
     assert main(["cut", str(folder), "--common", "-o", str(tmp_path), "--json"]) == 0
     rows = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
     assert [row["found"] for row in rows] == [True, True, True, False]
-    assert sorted(p.name for p in tmp_path.iterdir()) == [f"{n}.png.cutout.png" for n in "abc"]
+    assert sorted(p.name for p in tmp_path.glob("*.png")) == [f"{n}.png.cutout.png" for n in "abc"]

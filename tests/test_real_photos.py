@@ -77,7 +77,7 @@ def test_fast_paths_agree_with_fp32(precision, joined):
 
 
 def test_the_python_in_the_docs_runs(examples, pipeline, monkeypatch, tmp_path):
-    monkeypatch.setattr(textsod.Pipeline, "from_pretrained", lambda: pipeline)
+    monkeypatch.setattr(textsod.Pipeline, "from_pretrained", lambda *_: pipeline)
     monkeypatch.chdir(tmp_path)
     shutil.copytree(examples, "examples")
     names = {}

@@ -34,7 +34,7 @@ def test_mask_covers_every_label_found_or_the_winner_alone(coffee_scene):
     assert result.label == "cup"
     assert [candidate.label for candidate in result.candidates[:2]] == ["cup", "spoon"]
     assert result.score == result.candidates[0].match == result.scores["cup"]
-    assert np.array_equal(result.mask, np.maximum(result.maps["cup"], result.maps["spoon"]))
+    assert np.array_equal(result.mask, np.minimum(result.maps["cup"] + result.maps["spoon"], 1))
     assert [result.label_map[at] for at in ((285, 360), (140, 290), (340, 560))] == [0, 2, -1]
     winner = coffee_scene.segment(["spoon", "cup"], select="winner")
     assert np.array_equal(winner.mask, result.maps["cup"])
@@ -98,7 +98,7 @@ def test_segment_many_is_lazy_and_takes_any_shape(pipeline):
 
 
 def test_a_second_run_needs_no_network_training_code_or_text_encoder(pipeline, examples):
-    pipeline.segment(examples / "coffee.jpg", "cup")
+    pipeline.warm_up()
     script = f"""
 import sys
 attempts = []
@@ -109,6 +109,8 @@ assert "torch" not in sys.modules
 scene = textsod.Pipeline.from_pretrained().encode({str(examples / "coffee.jpg")!r})
 assert scene.segment("cup").found
 heavy = {{"open_clip", "transformers", "textsod.training", "textsod.evaluation"}}
+if scene.reading._encoders.precision != "fp32":
+    heavy |= {{"timm", "openvino_telemetry"}}
 assert not heavy & set(sys.modules), heavy & set(sys.modules)
 assert scene.segment("red espresso cup").found
 assert not attempts, attempts

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import textsod
 from textsod import encoders
@@ -128,9 +129,21 @@ def test_steering_can_be_switched_off(coffee_scene):
 
 
 def test_no_text_loads_neither_half_of_the_aligned_pair(monkeypatch, coffee):
-    monkeypatch.delattr(encoders, "AlignedEncoder")
-    monkeypatch.delattr(textsod.phrases, "TextEncoder")
+    monkeypatch.delattr(encoders.ImageEncoders, "aligned")
+    monkeypatch.delattr(textsod.phrases.TextEncoder, "__call__")
     scene = textsod.Pipeline.from_pretrained(device="cpu").encode(coffee)
     result = scene.segment()
     assert result.score == result.candidates[0].quality
     assert scene.score_masks([result.mask])[0] == pytest.approx(result.score, abs=0.05)
+
+
+def test_only_a_small_thing_gets_a_second_look(pipeline, coffee_scene, monkeypatch):
+    cup = coffee_scene.segment("cup").cutout(crop=True).reduce(3)
+    page, truth = Image.new("RGB", (1200, 900), "slategrey"), np.zeros((900, 1200), bool)
+    page.paste(cup, (900, 200), cup)
+    truth[200 : 200 + cup.height, 900 : 900 + cup.width] = np.asarray(cup)[..., 3] > 127
+    seen, encode = [], pipeline._encode
+    monkeypatch.setattr(pipeline, "_encode", lambda p, **k: seen.append(p.shape) or encode(p, **k))
+    assert iou(pipeline.segment(page, "cup").mask > 0.5, truth) > 0.9
+    assert len(seen) == 2 and seen[1][1] < 400
+    assert pipeline.segment(cup.resize((400, 400)), "cup").found and len(seen) == 3

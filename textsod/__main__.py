@@ -1,5 +1,5 @@
 """`python -m textsod`."""
 
-from textsod.commands import main
+from textsod.commands import program
 
-raise SystemExit(main())
+raise SystemExit(program())

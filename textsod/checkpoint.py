@@ -1,11 +1,12 @@
-"""A whole checkpoint: the text model's part, and PSOD's."""
+"""A whole checkpoint: the text model's part, PSOD's, and the edge refiner's."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from safetensors.torch import load
 
-from psod_core.checkpoint import load_psod, save_psod
+from psod_core.checkpoint import load_edges, load_psod, save_network
+from psod_core.edges.network import EdgeNetwork
 from psod_core.network import PSODNetwork
 from psod_core.records import digest
 from psod_core.store import Name, fitting, halves, load_part, save_part
@@ -36,15 +37,17 @@ class TextModel:
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
-    """Both parts. They are trained apart, and neither invalidates the other."""
+    """All three parts. They are trained apart, and none invalidates another."""
 
     text: TextModel
     psod: PSODNetwork
+    edges: EdgeNetwork
 
     def digest(self) -> str:
         """Identifies the configs and the weights."""
-        weights = [halves(part.state_dict()) for part in (self.text.head, self.psod)]
-        return digest(repr([self.text.config, self.psod.config, *map(digest, weights)]))
+        weights = [halves(part.state_dict()) for part in (self.text.head, self.psod, self.edges)]
+        configs = [self.text.config, self.psod.config, self.edges.config]
+        return digest(repr([*configs, *map(digest, weights)]))
 
     def save(self, folder: Path) -> None:
         """Write the files, with the weights in fp16."""
@@ -54,10 +57,11 @@ class Checkpoint:
             EMBEDDINGS: halves({"embeddings": head.common_space.nouns}),
             NOUNS: "".join(f"{noun}\n" for noun in self.text.nouns).encode(),
         }
-        save_psod(self.psod, folder)
+        save_network(self.psod, folder)
+        save_network(self.edges, folder)
         save_part(folder, CONFIG, self.text.config, contents)
 
     @classmethod
     def load(cls, name: Name = "default") -> "Checkpoint":
         """Open a shipped checkpoint by name, a folder, or a hub repository ("owner/name")."""
-        return cls(TextModel.load(name), load_psod(name))
+        return cls(TextModel.load(name), load_psod(name), load_edges(name))

@@ -19,7 +19,7 @@ class AlignedConfig:
     timm_model: str = "vit_base_patch16_siglip_224"
     # For `timm.create_model`, which defaults to exact GELU where SigLIP expects the tanh form.
     timm_args: dict[str, Any] = field(default_factory=lambda: {"act_layer": "gelu_tanh"})
-    tokenizer: str = "tokenizer.json"  # A file of `source`, or "" for open_clip's own tokeniser.
+    tokenizer: str = "tokenizer.model"  # SentencePiece's, in `source`, or "" for open_clip's own.
     template: str = "a photo of a {}."
     width: int = 768
     embedding: int = 768
@@ -53,8 +53,23 @@ class Steering:
     # The mask of every instance lies between the map and the decoder's first token. At each pixel
     # it takes this share from the higher of the two, since each misses things that the other sees.
     lean: float = 0.75
+    # Beside a region that is surely the thing, a doubtful one seldom is. So the cut rises by
+    # `strictness` for each logit that the map's peak is above `sure`.
+    sure: float = 4.0
+    strictness: float = 0.3
     vote: bool = True  # Without it, the mask with the highest quality wins.
     seats: tuple[int, int] = (4, 2)  # That mask, and the map, vote as so many of the other tokens.
+
+
+@dataclass(frozen=True)
+class SecondLook:
+    """When a label is looked for again in a crop, by the crop's share of the photo."""
+
+    small: float = 0.3
+    doubtful: float = 0.55  # For a first score between the two of `doubt`. Under both, never.
+    doubt: tuple[float, float] = (0.55, 0.9)
+    weight: float = 0.3  # The second score's share in the mean of the two, as logits.
+    first: float = 1.0  # The logits that the first look's mask adds to the second's, or takes.
 
 
 @dataclass(frozen=True)
@@ -74,6 +89,7 @@ class ModelConfig:
     saliency: SaliencyConfig = field(default_factory=SaliencyConfig)
     head: HeadConfig = field(default_factory=HeadConfig)
     steering: Steering = field(default_factory=Steering)
+    second_look: SecondLook = field(default_factory=SecondLook)
     calibration: Calibration = field(default_factory=Calibration)
 
     def encoder_fingerprint(self) -> str:

@@ -1,13 +1,12 @@
 """The two frozen image encoders, on a device and at a precision. Each loads on its first use."""
 
-from functools import cached_property
-
 import torch
 from torch import Tensor
 
 from psod_core.encoder import SaliencyEncoder
-from psod_core.images import Photo
+from psod_core.photo import Photo
 from psod_core.precision import Precision, choose_device, choose_precision
+from psod_core.runtime import Frozen
 from textsod.config import ModelConfig
 from textsod.model.aligned_encoder import Aligned, AlignedEncoder
 
@@ -24,24 +23,18 @@ class ImageEncoders:
         self.config = config
         self.device = choose_device(device)
         self.precision = choose_precision(precision, self.device)
+        self.frozen = (
+            Frozen(SaliencyEncoder, config.saliency, self.precision, self.device),
+            Frozen(AlignedEncoder, config.aligned, self.precision, self.device),
+        )
 
-    @cached_property
-    def _saliency(self) -> SaliencyEncoder:
-        return SaliencyEncoder(self.config.saliency, self.precision, self.device)
-
-    @cached_property
-    def _aligned(self) -> AlignedEncoder:
-        return AlignedEncoder(self.config.aligned, self.precision, self.device)
-
-    @torch.no_grad()
-    def saliency(self, photo: Photo) -> tuple[Tensor, Tensor]:
+    def saliency(self, photo: Photo) -> tuple[Tensor, ...]:
         """The saliency encoder's layers and output."""
-        return self._saliency.forward(photo.square(self.config.saliency.size).to(self.device))
+        return self.frozen[0](photo.square(self.config.saliency.size))
 
-    @torch.no_grad()
     def aligned(self, photo: Photo, guide: Tensor) -> Aligned:
         """The aligned encoder's features, given the saliency encoder's output."""
-        return self._aligned.forward(photo.square(self.config.aligned.size).to(self.device), guide)
+        return Aligned(*self.frozen[1](photo.square(self.config.aligned.size), guide))
 
 
 def download(config: ModelConfig) -> None:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from math import isqrt
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +35,7 @@ def sources(images: Iterable[ImageLike]) -> list[ImageLike]:
     if (
         one
         or not isinstance(images, Iterable)
-        or (isinstance(images, np.ndarray) and images.ndim < 4)
+        or (isinstance(images, np.ndarray | Tensor) and images.ndim < 4)
     ):
         raise InputError("a group is a list of photos: put a single one in brackets")
     return [
@@ -112,7 +111,7 @@ class Group:
 def _without_strangers(scene: Scene, mask: Candidate, fit: Tensor) -> Candidate:
     """A name takes in look-alikes that the group's look tells apart."""
     numbers, count = islands(mask.logits > 0)
-    fine = resize(fit.view(1, isqrt(len(fit)), -1), len(numbers)).flatten()
+    fine = resize(fit.view(1, scene.reading.side, -1), len(numbers)).flatten()
     areas = numbers.flatten().bincount()[1:]
     fits = numbers.flatten().bincount(fine)[1:] / areas
     best = fits[areas >= 0.1 * areas.max()].max()
@@ -143,6 +142,6 @@ def _common_name(scenes: Sequence[Scene]) -> str:
 
 def _patches(scene: Scene, candidates: Sequence[Candidate]) -> Tensor:
     """(K, N): how much of each patch each candidate covers. With none, one row of zeros."""
-    side = isqrt(scene.reading.layers.shape[1])
+    side = scene.reading.side
     masks = regions(candidates).float() if candidates else torch.zeros(1, side, side)
     return resize(masks, side).flatten(1)

@@ -2,13 +2,17 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from functools import cache
-from typing import Unpack
+from functools import lru_cache
+from threading import Lock
+from typing import Unpack, overload
 
 import torch
+from PIL import Image
 
-from psod_core.images import ImageLike, load_photo
-from psod_core.pipeline import PSOD
+from psod_core.errors import InputError
+from psod_core.images import ImageLike
+from psod_core.photo import Photo
+from psod_core.pipeline import PSOD, read
 from psod_core.precision import Precision
 from psod_core.scene import PSODScene
 from textsod.checkpoint import Checkpoint
@@ -19,6 +23,8 @@ from textsod.prompts import Text, parse_labels
 from textsod.reading import Reading
 from textsod.result import Result
 from textsod.scene import Options, Scene
+
+Pairs = Iterable[tuple[ImageLike, Text]]
 
 
 class Pipeline:
@@ -31,15 +37,20 @@ class Pipeline:
         precision: Precision = "auto",
     ) -> None:
         self.checkpoint, text = checkpoint, checkpoint.text
-        self._psod = PSOD(checkpoint.psod, device, precision)
+        self._psod = PSOD(checkpoint.psod, checkpoint.edges, device, precision)
         self.config, self.device, self.precision = (
             text.config,
             self._psod.device,
             self._psod.precision,
         )
         self._encoders = ImageEncoders(text.config, self.device, self.precision)
+        if checkpoint.psod.config.frozen == text.config.saliency:
+            self._psod.encoder = self._encoders.frozen[0]
         download(text.config)  # All of it now, so that no later prompt needs the network.
-        self._phrases = Phrases(text.config.aligned, text.nouns, text.head.common_space.nouns)
+        on_cpu = self.precision if self.device.type == "cpu" else "fp32"
+        self._phrases = Phrases(
+            text.config.aligned, text.nouns, text.head.common_space.nouns, on_cpu
+        )
         text.head.to(self.device).eval()
 
     @classmethod
@@ -58,46 +69,85 @@ class Pipeline:
         other = Pipeline(checkpoint, self.device, self.precision)
         if other.config.encoder_fingerprint() == self.config.encoder_fingerprint():
             other._encoders = self._encoders
+        if checkpoint.psod.config.frozen == self.checkpoint.psod.config.frozen:
+            other._psod.encoder = self._psod.encoder
         return other
 
     def encode(self, image: ImageLike) -> Scene:
         """The costly step, once per photo."""
-        photo, network = load_photo(image), self._psod.network
-        reading = Reading(photo, self.checkpoint.text, self._encoders, self._phrases)
-        shared = network.config.frozen == self.config.saliency
-        layers = reading.layers if shared else self._psod.layers(photo)
-        return Scene(PSODScene(photo, network, layers), reading)
+        return Scene(*self._encode(read(image), eager=False), self._encode)
+
+    def _encode(self, photo: Photo, eager: bool = True) -> tuple[PSODScene, Reading]:
+        reading = Reading(photo, self.checkpoint.text, self._encoders, self._phrases, eager)
+        shared = self._psod.network.config.frozen == self.config.saliency
+        return self._psod.scene(
+            photo, reading.layers if shared else self._psod.layers(photo)
+        ), reading
 
     def segment(self, image: ImageLike, text: Text = None, **options: Unpack[Options]) -> Result:
         """`encode`, then `Scene.segment`."""
-        return self.encode(image).segment(text, **options)
+        labels = parse_labels(text, self._phrases)
+        scene = Scene(*self._encode(read(image), eager=bool(labels)), self._encode)
+        return scene.segment(labels, **options)
+
+    @overload
+    def segment_many(self, pairs: Pairs, **options: Unpack[Options]) -> Iterator[Result]: ...
+
+    @overload
+    def segment_many(
+        self, pairs: Pairs, *, return_errors: bool, **options: Unpack[Options]
+    ) -> Iterator[Result | InputError]: ...
 
     def segment_many(
-        self, pairs: Iterable[tuple[ImageLike, Text]], **options: Unpack[Options]
-    ) -> Iterator[Result]:
-        """Results for (image, text) pairs, lazily and in order."""
-        for image, text in pairs:
-            yield self.segment(image, text, **options)
+        self, pairs: Pairs, *, return_errors: bool = False, **options: Unpack[Options]
+    ) -> Iterator[Result | InputError]:
+        """Results for (image, text) pairs, lazily and in order.
+
+        A bad pair raises its `InputError`, or with `return_errors` has that in its result's place.
+        Either way, the iterator can go on.
+        """
+
+        def answer(pair: tuple[ImageLike, Text]) -> Result | InputError:
+            try:
+                if not isinstance(pair, tuple | list) or len(pair) != 2:
+                    raise InputError("segment_many takes (image, text) pairs; text may be None")
+                return self.segment(*pair, **options)
+            except InputError as error:
+                if return_errors:
+                    return error
+                raise
+
+        return map(answer, pairs)
 
     def iter_group(self, images: Iterable[ImageLike], text: Text = None) -> Iterator[Result]:
         """Co-saliency: a result for each photo, lazily and in order.
 
         With no text, it finds what the photos have in common, and names it in `label`.
         """
-        return segment_group(self.encode, sources(images), parse_labels(text))
+        return segment_group(self.encode, sources(images), parse_labels(text, self._phrases))
 
     def segment_group(self, images: Iterable[ImageLike], text: Text = None) -> list[Result]:
-        """`iter_group` as a list. Its results hold no pixels: `cutout` reads a file again."""
+        """`iter_group` as a list. Its results hold no pixels, and read a file again for a mask."""
         photos = sources(images)
-        results = zip(self.iter_group(photos, text), photos, strict=True)
-        return [result.light(photo) for result, photo in results]
+        results = segment_group(self.encode, photos, parse_labels(text, self._phrases))
+        return [result.light(photo) for result, photo in zip(results, photos, strict=True)]
+
+    def warm_up(self) -> None:
+        """Load every encoder now, and compile it if need be, so that no later call has to."""
+        self._phrases.encoder(["photo"])
+        self.segment(Image.linear_gradient("L"), self._phrases.nouns[:1], threshold=0).cutout()
 
 
-@cache
-def _default() -> Pipeline:
-    return Pipeline.from_pretrained()
+_LOADING = Lock()
+_load = lru_cache(2)(lambda checkpoint: Pipeline.from_pretrained(checkpoint))
+
+
+def shared(checkpoint: str = "default") -> Pipeline:
+    """The process's one pipeline for a checkpoint."""
+    with _LOADING:
+        return _load(checkpoint)
 
 
 def segment(image: ImageLike, text: Text = None, **options: Unpack[Options]) -> Result:
     """`Pipeline.segment` with the shipped checkpoint, which loads once per process."""
-    return _default().segment(image, text, **options)
+    return shared().segment(image, text, **options)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from textsod.colours import COLOURS
+from textsod.phrases import singulars
 from textsod.prompts import tidy
 
 Rule = Literal[
@@ -60,5 +61,5 @@ def qualifier(label: str, nouns: Container[str]) -> Qualifier | None:
 
 def _is_plural(thing: str, nouns: Container[str]) -> bool:
     last = thing.split()[-1]
-    regular = last not in nouns and any(last.removesuffix(end) in nouns for end in ("s", "es"))
+    regular = last not in nouns and any(singular in nouns for singular in singulars(last))
     return regular or last in ("people", "men", "women", "children")

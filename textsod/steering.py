@@ -14,12 +14,13 @@ from textsod.model import voting
 from textsod.reading import Guess, Reading
 
 PROMINENT = 0.12  # The share of a label's mask from which a separate part is offered alone.
+PEAK = 8  # The patches whose mean is a map's peak.
 WITHIN = 0.6  # An alternative has at least this share of itself in the label's mask.
 
 
 def unsteered(psod: PSODScene, reading: Reading, guess: Guess, prompt: Prompt) -> list[Candidate]:
     """The label's map alone."""
-    return psod.distinct(_label_map(psod, reading, guess), prompt)
+    return psod.distinct(label_map(psod, reading, guess), prompt)
 
 
 def steered(psod: PSODScene, reading: Reading, guess: Guess, prompt: Prompt) -> list[Candidate]:
@@ -27,23 +28,39 @@ def steered(psod: PSODScene, reading: Reading, guess: Guess, prompt: Prompt) -> 
     prompt, settings = replace(prompt, logits=guess.logits), reading.config.steering
     if prompt.box:
         return psod.answer(prompt)
-    logits, label_map = psod.decode(replace(prompt, points=())), _label_map(psod, reading, guess)
-    whole = torch.lerp(*torch.stack([logits[0], label_map[0]]).aminmax(dim=0), settings.lean)
+    logits, own = psod.decode(replace(prompt, points=())), label_map(psod, reading, guess)
+    whole = joined(reading, guess, logits[0], own[0])
+    if guess.close:
+        window, closer = guess.close
+        hint = reading.config.second_look.first * (2 * whole).tanh()
+        whole, own = window.pasted(closer, whole - hint) + hint, own[:0]
     if prompt.points:  # The user is correcting the answer, so there is no vote.
         return psod.corrected(whole, logits[0], prompt)
+    # Mostly they agree. A near-duplicate of that mask gives it its seats, and needs no more work.
+    rivals, same = torch.cat([logits[1:], own]), psod.config.selection.duplicate
+    apart = (overlaps(rivals > 0, whole[None] > 0)[:, 0] < same).split([len(logits) - 1, len(own)])
+    backing = int((~apart[0]).sum()) + settings.seats[1] * int((~apart[1]).sum())
     (first, _), (others, counts), (mapped, _) = (
-        psod.merged(masks, prompt) for masks in (whole[None], logits[1:], label_map)
+        psod.merged(masks, prompt) for masks in (whole[None], logits[1:][apart[0]], own[apart[1]])
     )
     if not len(first) and not len(mapped):  # All of it is excluded.
         return []
     voters = psod.scored(torch.cat([first, others, mapped]))
-    seats = [settings.seats[0]] * len(first) + counts + [settings.seats[1]] * len(mapped)
+    seats = [settings.seats[0] + backing] * len(first) + counts + [settings.seats[1]] * len(mapped)
     votes = [voter.quality for voter in voters]
     if settings.vote:
         weights = [count * quality for count, quality in zip(seats, votes, strict=True)]
         votes = voting.agreement(regions(voters), regions(voters), weights)
-    winner = voters[votes.index(max(votes))]
+    # The other voters had only the first look.
+    winner = voters[0 if guess.close else votes.index(max(votes))]
     return with_alternatives(psod, winner, voters[: len(first) + len(others)])
+
+
+def joined(reading: Reading, guess: Guess, decoded: Tensor, mapped: Tensor) -> Tensor:
+    """The logits of every instance, from the decoder's first token's and the label map's."""
+    settings, peak = reading.config.steering, guess.logits.flatten().topk(PEAK).values.mean()
+    both = decoded.minimum(mapped).lerp(decoded.maximum(mapped), settings.lean)
+    return both - settings.strictness * (peak - settings.sure).clamp_min(0)
 
 
 def with_alternatives(
@@ -53,9 +70,11 @@ def with_alternatives(
     whole, kept = winner.logits > 0, [winner]
     numbers, count = islands(whole)
     shares = torch.bincount(numbers[whole], minlength=count + 1) / whole.sum()
-    for number in (shares >= PROMINENT).nonzero()[:, 0]:
-        if not psod.repeats(logits := part(winner.logits, numbers == number), kept):
-            kept += psod.scored(logits[None])
+    parts = (shares >= PROMINENT) & (shares < psod.config.selection.duplicate)
+    if parts.any():
+        kept += psod.scored(
+            torch.stack([part(winner.logits, numbers == n) for n in parts.nonzero()])
+        )
     kept += [other for other in others if whole[other.logits > 0].float().mean() >= WITHIN]
     rest = psod.unlike(kept)[1 : psod.config.tokens]
     return [winner, *sorted(rest, key=lambda c: -c.quality * float((c.logits > 0).sum()))]
@@ -72,5 +91,6 @@ def part(logits: Tensor, region: Tensor) -> Tensor:
     return torch.where(region, logits, torch.where(grow(region), -logits.abs(), -FAR))
 
 
-def _label_map(psod: PSODScene, reading: Reading, guess: Guess) -> Tensor:
+def label_map(psod: PSODScene, reading: Reading, guess: Guess) -> Tensor:
+    """SFE's (1, S, S) logits, at the size of the decoder's."""
     return resize(reading.label_map(guess)[None], psod.config.mask_size)

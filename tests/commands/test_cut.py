@@ -70,7 +70,7 @@ def test_not_found_is_status_1_and_writes_nothing(photo, capsys):
     [
         (["missing.jpg"], "missing.jpg"),
         (["coffee.jpg", "-o", "cup.jpg"], "transparency"),
-        (["coffee.jpg", "--mask", "-o", "./coffee.jpg"], "the photo itself"),
+        (["coffee.jpg", "--mask", "-o", "./coffee.jpg"], "is an input"),
         (["coffee.jpg", "-o", "-", "--json"], "standard output"),
         (["coffee.jpg", "-o", "-", "--all"], "several files"),
         (["coffee.jpg", "--point", "1,2,3"], "X,Y"),
@@ -102,7 +102,7 @@ def test_download_fetches_every_file_that_a_run_reads(monkeypatch):
     assert {(source.repo, name) for source, name in asked if source.revision} == {
         ("facebook/dinov2-small", "model.safetensors"),
         ("google/siglip2-base-patch16-224", "model.safetensors"),
-        ("google/siglip2-base-patch16-224", "tokenizer.json"),
+        ("google/siglip2-base-patch16-224", "tokenizer.model"),
     }
 
 

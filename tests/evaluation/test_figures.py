@@ -1,10 +1,13 @@
 import json
 
+import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
 
 from textsod.commands import main
 from textsod.evaluation import speed
+from textsod.evaluation.edges import boundary_iou
 from textsod.evaluation.text import Answer, summarise
 
 
@@ -34,18 +37,17 @@ def test_eval_text_scores_a_coco_file(coco, capsys):
     assert Image.open(sheet).getbbox()
 
 
-def test_bench_reports_medians_for_the_peer_and_for_us(pipeline, examples):
-    photos = speed.megapixel_photos(examples, 1)
-    assert photos[0].size == (1000, 1000)
-    seen = []
+def test_bench_times_the_peer_and_us_on_each_photo(pipeline, examples):
+    cases, sizes = speed.subjects(pipeline, examples, 2), []
+    times = speed.warm_times(pipeline, {"Peer": lambda p: sizes.append(p.width * p.height)}, cases)
+    assert cases[1].name in ("cat", "kitten") and sizes == pytest.approx([1e6] * 3, rel=0.01)
+    assert {"Peer", "Warm call", "Warm call, new phrase", "Next prompt"} <= set(times)
+    assert all(len(column) == 2 and min(column) > 0 for column in times.values())
 
-    class Peer:
-        def at(self, _):
-            return lambda _: None
 
-        def __call__(self, photo):
-            seen.append(photo.size)
-
-    times = speed.warm_times(pipeline, Peer(), photos)
-    assert {speed.PEER, "Warm call", "Warm call, new phrase", "Next prompt"} <= set(times)
-    assert seen == [(1000, 1000)] * 2
+def test_boundary_iou_looks_at_the_rim_alone():
+    truth = np.zeros((600, 800), bool)  # Its band is 5 pixels.
+    truth[100:500, 100:500] = True
+    assert boundary_iou(truth, truth) == 1
+    assert boundary_iou(ndimage.minimum_filter(truth, 11), truth) == 0
+    assert boundary_iou(ndimage.minimum_filter(truth, 5), truth) == pytest.approx(3 / 7, abs=0.01)

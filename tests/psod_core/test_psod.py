@@ -33,7 +33,7 @@ def test_two_objects_give_distinct_alternatives_best_first(psod, two_cups):
     assert all(iou(a.mask > 0.5, b.mask > 0.5) < 0.87 for a, b in combinations(candidates, 2))
     covers = {(c.mask[140, 290] > 0.5, c.mask[140, 910] > 0.5) for c in candidates}
     assert covers >= {(True, True), (True, False), (False, True)}
-    assert scene.candidates(min_quality=qualities[1]) == candidates[:2]
+    assert [c.quality for c in scene.candidates(min_quality=qualities[1])] == qualities[:2]
     assert scene.candidates(min_quality=1) == []
 
 

@@ -13,7 +13,6 @@ from PIL import Image, ImageDraw
 
 import textsod
 from psod_core import PSOD
-from psod_core.checkpoint import WEIGHTS
 from psod_core.store import SHIPPED
 from textsod.commands import main
 from textsod.datasets import read_dataset
@@ -132,6 +131,7 @@ def test_two_processes_share_one_run(stand_ins, coco, feature_cache, tmp_path):
     assert done.stdout.count("Saved.") == 1
     assert json.loads((tmp_path / "two" / LOG).read_text())["step"] == 2
     weights = [
-        folder / WEIGHTS for folder in (SHIPPED / "default", tmp_path / "one", tmp_path / "two")
+        folder / "psod.safetensors"
+        for folder in (SHIPPED / "default", tmp_path / "one", tmp_path / "two")
     ]
     assert len({file.read_bytes() for file in weights}) == 3  # The second one's photos count too.

@@ -10,6 +10,7 @@ from safetensors.torch import save_file
 
 import textsod
 from psod_core.images import load_photo
+from psod_core.store import SHIPPED
 from textsod.checkpoint import WEIGHTS
 from textsod.commands import main
 from textsod.encoders import ImageEncoders
@@ -71,6 +72,7 @@ def test_another_open_clip_vit_trains_from_a_config(shapes, feature_cache, tmp_p
     (tmp_path / "recipe.toml").write_text(f"""
         nouns = "nouns.txt"
         steps = 60
+        precision = "fp32"
         batch = 2
         labels = 2
         [model.saliency]
@@ -86,7 +88,7 @@ def test_another_open_clip_vit_trains_from_a_config(shapes, feature_cache, tmp_p
     """)
     options = ["--config", str(tmp_path / "recipe.toml"), "--cache", str(feature_cache)]
     assert main(["train", str(shapes), "-o", str(tmp_path / "out"), *options]) == 0
-    trained = textsod.Pipeline.from_pretrained(tmp_path / "out")
+    trained = textsod.Pipeline.from_pretrained(tmp_path / "out", precision="fp32")
     mask = trained.segment(shapes / "Image/red_disc/red0.jpg", "red disc", threshold=0).mask
     assert (
         iou(mask > 0.5, load_photo(shapes / "GroundTruth/red_disc/red0.png").rgb[..., 0] > 0) > 0.8
@@ -112,3 +114,23 @@ def test_a_mistake_in_a_recipe_is_named(tmp_path, text, cause):
     (tmp_path / "recipe.toml").write_text(text)
     with pytest.raises(textsod.InputError, match=cause):
         read_recipe(tmp_path / "recipe.toml")
+
+
+def test_training_the_edges_changes_them_alone(shapes, feature_cache, tmp_path):
+    options = [
+        "--part",
+        "edges",
+        "--init",
+        "default",
+        "--steps",
+        "3",
+        "--cache",
+        str(feature_cache),
+    ]
+    assert main(["train", str(shapes), "-o", str(tmp_path), *options]) == 0
+    changed = {
+        file.name
+        for file in (SHIPPED / "default").iterdir()
+        if file.read_bytes() != (tmp_path / file.name).read_bytes()
+    }
+    assert changed == {"edges.json", "edges.safetensors"}

@@ -1,12 +1,23 @@
 """The command line. Each command imports what it needs only when it runs."""
 
 import argparse
+import gc
 import sys
 import traceback
 from collections.abc import Sequence
 
 from textsod import InputError, __version__
-from textsod.commands import bench, cut, download, evaluate, from_yolo, stand_ins, train
+from textsod.commands import (
+    bench,
+    cut,
+    download,
+    evaluate,
+    export,
+    from_yolo,
+    serve,
+    stand_ins,
+    train,
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -16,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"textsod {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (cut, download, train, from_yolo, stand_ins, evaluate, bench):
+    for command in (cut, serve, download, export, train, from_yolo, stand_ins, evaluate, bench):
         command.register(commands)
     options = parser.parse_args(arguments)
     try:
@@ -28,3 +39,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception:  # Python's own status for these is 1, which here means "not found".
         traceback.print_exc()
     return 2
+
+
+def program() -> int:
+    """`main`, in a process that is ours alone."""
+    # Importing torch makes a million objects that never die. Sweeping them, then and at exit,
+    # would take a fifth of a short run.
+    gc.set_threshold(100_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()

@@ -17,8 +17,10 @@ def register(commands: Commands) -> None:
         help="a folder with images/ and masks/, flat or in named groups, COCO JSON, or masks.csv",
     )  # fmt: skip
     parser.add_argument("-o", "--output", type=Path, required=True, help="the checkpoint's folder")
-    parser.add_argument("--part", choices=["text", "psod"], help="what to train (default: text)")
-    parser.add_argument("--base", help="the checkpoint to take the other part from")
+    parser.add_argument(
+        "--part", choices=["text", "psod", "edges"], help="what to train (default: text)"
+    )
+    parser.add_argument("--base", help="the checkpoint to take the other parts from")
     parser.add_argument("--init", help="a checkpoint to fine-tune, such as default")
     parser.add_argument("--prompt", help="what the masks of a flat folder show")
     parser.add_argument("--config", type=Path, help="a recipe in TOML; other options override it")

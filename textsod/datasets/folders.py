@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from psod_core.errors import InputError
-from psod_core.images import load_mask
+from psod_core.images import FORMATS, load_mask
 from textsod.datasets.sample import Sample
 
 PHOTO_FOLDER = re.compile(r"(.*[-_])?(images?|imgs?|photos?)", re.IGNORECASE)
@@ -22,9 +22,14 @@ WORDNET_ID = re.compile(r"n\d{8}(?=_|$)")
 
 def pictures(folder: Path) -> list[Path]:
     """The image files under a folder, less hidden ones such as macOS's `._` copies."""
-    known = {end for end, kind in Image.registered_extensions().items() if kind in Image.OPEN}
-    found = (path for path in sorted(folder.rglob("*")) if path.suffix.lower() in known)
+    found = (path for path in sorted(folder.rglob("*")) if is_picture(path))
     return [path for path in found if not hidden(path, folder)]
+
+
+def is_picture(path: Path) -> bool:
+    """Whether it is a file that is named like one that can be read."""
+    known = Image.registered_extensions().get(path.suffix.lower()) in FORMATS
+    return (known or path.suffix.lower() in (".heic", ".heif", ".hif")) and not path.is_dir()
 
 
 def by_key(paths: Iterable[Path], root: Path, usual: str) -> dict[str, Path]:

@@ -2,9 +2,13 @@
 
 import csv
 import io
+import os
+import re
 from collections import defaultdict
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
+from types import MappingProxyType
 from unicodedata import normalize
 
 from psod_core.errors import InputError
@@ -15,12 +19,18 @@ from textsod.datasets.sample import Mask, Sample
 TABLE, COLUMNS = "masks.csv", ("photo", "mask", "level")
 
 
-def read_rows(file: Path, needed: tuple[str, ...]) -> list[tuple[str, dict[str, str]]]:
-    """A spreadsheet's rows by lower-case column name, each with its place for messages."""
+def read_rows(
+    file: Path, needed: tuple[str, ...], aliases: Mapping[str, str] = MappingProxyType({})
+) -> list[tuple[str, dict[str, str]]]:
+    """A spreadsheet's rows by lower-case column name, each with its place for messages.
+
+    `aliases` gives other names for a needed column, which count if its own is missing.
+    """
     try:
         text = file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{file} isn't UTF-8: save it as CSV UTF-8") from error
+    text = re.sub(r"\Asep=.$", "", text, flags=re.MULTILINE)  # Excel's hint at the delimiter.
     header = text.lstrip().partition("\n")[0]
     reader = csv.reader(
         io.StringIO(text),
@@ -34,6 +44,7 @@ def read_rows(file: Path, needed: tuple[str, ...]) -> list[tuple[str, dict[str, 
         raise InputError(f"{file}, line {reader.line_num}: {error}") from error
     (_, names), *lines = [line for line in lines if any(line[1])] or [(0, [])]
     names = [name.lower() for name in names]
+    names = [name if aliases.get(name, name) in names else aliases[name] for name in names]
     if any(names.count(name) != 1 for name in needed):
         raise InputError(
             f"{file} must start with a header that has {' and '.join(needed)} once each, in UTF-8, "
@@ -73,11 +84,17 @@ def read_table(file: Path) -> list[Sample]:
     ]
 
 
-def _find(file: Path, name: str, place: str) -> Path:
+def locate(file: Path, name: str) -> Path:
+    """The path that a cell of `file` means, whichever system it was typed on."""
     name = name.replace("\\", "/")
-    for spelling in (name, normalize("NFC", name), normalize("NFD", name)):  # macOS splits accents.
-        if (path := file.parent / spelling).is_file():
-            return path
+    spellings = (name, normalize("NFC", name), normalize("NFD", name))  # macOS splits accents.
+    paths = [file.parent / spelling for spelling in spellings]
+    return next(filter(os.path.isfile, paths), paths[0])
+
+
+def _find(file: Path, name: str, place: str) -> Path:
+    if (path := locate(file, name)).is_file():
+        return path
     raise InputError(f"{place} {name!r} isn't a file; paths start from the table's folder")
 
 

@@ -49,7 +49,7 @@ def variants(whole: Checkpoint) -> dict[str, Checkpoint]:
         whole.text, config=replace(config, steering=replace(config.steering, vote=False))
     )
     parts = {"the DPT head": dpt, "the saliency broadcast": saliency, "SFE": sfe, "the vote": vote}
-    return {f"Without {name}": Checkpoint(text, whole.psod) for name, text in parts.items()}
+    return {f"Without {name}": replace(whole, text=text) for name, text in parts.items()}
 
 
 def ablate(pipeline: Pipeline, samples: Sequence[Sample]) -> dict[str, list[float]]:

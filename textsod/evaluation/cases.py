@@ -51,10 +51,12 @@ def find_sets(root: Path, grouped: bool, skip_missing: bool = False) -> list[Ben
         names = sorted({path.relative_to(photos).parts[0] for path in pictures(photos)})
         found = {n: (photos / n, masks / n) for n in names if (photos / n).is_dir()}
     depth = 1 if grouped else depth
-    return [Benchmark(n, *_cases(*pair, depth, skip_missing)) for n, pair in found.items()]
+    return [Benchmark(n, *pair_up(*pair, depth, skip_missing)) for n, pair in found.items()]
 
 
-def _cases(photo_root: Path, mask_root: Path, depth: int, skip: bool) -> tuple[list[Case], int]:
+def pair_up(
+    photo_root: Path, mask_root: Path, depth: int = 0, skip: bool = False
+) -> tuple[list[Case], int]:
     """Pictures at another depth, such as a teaser beside the groups, are strays."""
     photos, masks = (
         [path for path in pictures(root) if len(path.relative_to(root).parts) == depth + 1]

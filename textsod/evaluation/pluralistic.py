@@ -40,7 +40,7 @@ def match_all(pipeline: Pipeline, samples: Sequence[Sample]) -> Iterator[Matches
             for column, truth in enumerate(truths):
                 check_fit(truth, (result.mask.shape[0], result.mask.shape[1]), sample.path)
                 for row, candidate in enumerate(result.candidates):
-                    mask = candidate.resized((truth.shape[0], truth.shape[1]))
+                    mask = candidate.mask
                     guess = stretch(to_bytes(mask))
                     fits[row, column] = (mean_f(guess, truth) + s_measure(guess, truth)) / 2
             yield Matches(fits, np.array([candidate.quality for candidate in result.candidates]))

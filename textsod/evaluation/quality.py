@@ -53,10 +53,13 @@ def choice(pipeline: Pipeline, samples: Sequence[Sample]) -> dict[str, list[floa
             continue
         scene, truth = pipeline.encode(sample.path), sample.saliency() > 128
         psod, shape = scene.psod, (truth.shape[0], truth.shape[1])
-        best = scene.segment().candidates[:1]
-        masks = {"MQP's choice": best[0].resized(shape) if best else np.zeros(shape)}
+        result = scene.segment()
+        rough = result.candidates[0].unrefined(shape) if result.found else result.mask
+        masks = {"MQP's choice": result.mask, "MQP's choice, unrefined": rough}
         for number, logits in enumerate(psod.clean(psod.decode(Prompt()), Prompt())):
-            masks[f"token {number}"] = Candidate(logits, psod.photo, 0).resized(shape)
+            masks[f"token {number}, unrefined"] = Candidate(logits, psod.photo, None, 0).unrefined(
+                shape
+            )
         for name, mask in masks.items():
             columns[name].append(s_measure(stretch(to_bytes(mask)), truth))
     return columns

@@ -2,16 +2,13 @@
 
 from typing import Any, NamedTuple
 
-import timm
 import torch
-from timm.models.vision_transformer import checkpoint_filter_fn
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm, normalize
 
 from psod_core.convert import SIGLIP_IMAGE, adopt, convert
 from psod_core.encoder import standardise
 from psod_core.layers import resample
-from psod_core.precision import CPU, Precision, set_precision
 from textsod.config import AlignedConfig
 
 
@@ -26,9 +23,10 @@ class Aligned(NamedTuple):
 class AlignedEncoder(nn.Module):
     """A frozen CLIP-family ViT, from weights in open_clip's format or transformers' SigLIP one."""
 
-    def __init__(
-        self, config: AlignedConfig, precision: Precision = "fp32", device: torch.device = CPU
-    ) -> None:
+    def __init__(self, config: AlignedConfig) -> None:
+        import timm  # It takes seconds, which a compiled graph is spared.
+        from timm.models.vision_transformer import checkpoint_filter_fn
+
         super().__init__()
         self.config = config
         state = config.source.tensors(("vision_model.", "visual."))
@@ -41,7 +39,6 @@ class AlignedEncoder(nn.Module):
                 **config.timm_args,
             )
         adopt(vit, checkpoint_filter_fn(convert(state, SIGLIP_IMAGE), vit), config.source.repo)
-        set_precision(vit, precision, device)
         self.vit = vit
 
     def forward(self, pixels: Tensor, guide: Tensor) -> Aligned:
@@ -61,9 +58,8 @@ class AlignedEncoder(nn.Module):
             dense = dense + pool.mlp(pool.norm(dense))
         else:
             last = vit.blocks[-1]
-            dtype = next(last.attn.parameters(), tokens).dtype
-            values = last.attn.qkv(last.norm1(layers[-2]).to(dtype))[..., -config.width :]
-            dense = vit.fc_norm(vit.norm(last.attn.proj(alike.to(values.dtype) @ values).float()))
+            values = last.attn.qkv(last.norm1(layers[-2]))[..., -config.width :]
+            dense = vit.fc_norm(vit.norm(last.attn.proj(alike @ values)))
 
         return Aligned(
             torch.cat([layer_norm(layers[i - 1], (config.width,)) for i in config.layers], -1),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu, interpolate, pad, pixel_shuffle, unfold
+from torch.nn.functional import gelu, interpolate, pad, pixel_shuffle
 
 SCALE = 8  # Output pixels along one patch of the saliency encoder: three doublings.
 HIDDEN = 8
@@ -24,9 +24,9 @@ class Guidance(NamedTuple):
 
 
 def _neighbours(maps: Tensor, size: int) -> Tensor:
-    """(B, C, h, w) to (B, C, size², h, w)."""
-    padded = pad(maps, [size // 2] * 4, mode="replicate")
-    return unfold(padded, size).view(*maps.shape[:2], size * size, *maps.shape[2:])
+    """(B, C, h, w) as a (B, C, size, size, h, w) view of each pixel's neighbours."""
+    padded = pad(maps.contiguous(), [size // 2] * 4, mode="replicate")
+    return padded.unfold(2, maps.shape[2], 1).unfold(3, maps.shape[3], 1)
 
 
 class Doubling(nn.Module):
@@ -43,13 +43,21 @@ class Doubling(nn.Module):
 
     def guidance(self, features: Tensor) -> Guidance:
         """Predict each pixel's kernel from (B, width, h, w) features of the photo."""
-        keys, prior, context = self.describe(features).split(self.parts, 1)
-        distance = (_neighbours(keys, self.kernel) - keys[:, :, None]).square().sum(1)
-        return Guidance((prior - 4 * distance).softmax(1), context)
+        keys, prior, context = self.describe(features).contiguous().split(self.parts, 1)
+        # Less four times the squared distance to each neighbour, but for the term they share.
+        lengths = _neighbours(keys.square().sum(1, keepdim=True), self.kernel)[:, 0]
+        fits = prior.unflatten(1, (self.kernel, -1)).sub(lengths, alpha=4)
+        for own, others in zip(
+            keys.unbind(1), _neighbours(keys, self.kernel).unbind(1), strict=True
+        ):
+            fits = fits.addcmul_(own[:, None, None], others, value=8)
+        return Guidance(fits.flatten(1, 2).softmax(1), context)
 
     def forward(self, logits: Tensor, guidance: Guidance) -> Tensor:
         smooth = interpolate(logits, scale_factor=2, mode="bilinear")
-        snapped = (_neighbours(smooth, self.kernel) * guidance.kernels[:, None]).sum(2)
+        snapped = (guidance.kernels[:, None] * _neighbours(smooth, self.kernel).flatten(2, 3)).sum(
+            2
+        )
         both = torch.stack([smooth, snapped], 2).flatten(0, 1)  # Labels join the batch.
         hidden = self.hidden((both / 3).tanh()).unflatten(0, logits.shape[:2])
         correction: Tensor = self.correct(gelu(hidden + guidance.context[:, None]).flatten(0, 1))

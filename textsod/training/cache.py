@@ -10,7 +10,8 @@ from torch import Tensor
 from tqdm import tqdm
 
 from psod_core.files import write_atomically
-from psod_core.images import Photo, load_photo
+from psod_core.images import load_photo
+from psod_core.photo import Photo
 from psod_core.records import digest
 from textsod.datasets import Sample
 from textsod.encoders import ImageEncoders

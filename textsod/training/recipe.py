@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from psod_core.config import PSODConfig
+from psod_core.edges.network import EdgeConfig
 from psod_core.errors import InputError
 from psod_core.hub import Pretrained
 from psod_core.precision import Precision
@@ -54,11 +55,12 @@ class Recipe:
     """Everything that decides a checkpoint."""
 
     data: list[Source] = field(default_factory=list)
-    part: Literal["text", "psod"] = "text"
+    part: Literal["text", "psod", "edges"] = "text"
     init: str | None = None
-    base: str | None = None  # The checkpoint that the other part comes from.
+    base: str | None = None  # The checkpoint that the other parts come from.
     model: ModelConfig | None = None
     psod: PSODConfig | None = None
+    edges: EdgeConfig | None = None
     joint: Joint = field(default_factory=Joint)
     nouns: Path | None = None
     wording: Wording = field(default_factory=Wording)
@@ -82,14 +84,22 @@ class Recipe:
                 "steps, epochs, batch, learning_rate and validate_every must be above 0, "
                 "labels above 1, and validation between 0 and 1"
             )
-        if self.init and (self.model or self.psod or self.nouns):
+        if self.init and (self.model or self.psod or self.edges or self.nouns):
             raise InputError("`init` brings its own model and nouns: remove those, or `init`")
-        if (self.psod, self.joint) != (None, Joint()) if self.part == "text" else self.model:
-            raise InputError('[psod] and [joint] need part = "psod", and [model] part = "text"')
+        tables = {
+            "text": self.model,
+            "psod": self.psod or self.joint != Joint(),
+            "edges": self.edges,
+        }
+        if any(table for part, table in tables.items() if part != self.part):
+            raise InputError(
+                '[psod] and [joint] need part = "psod", [edges] part = "edges", '
+                'and [model] part = "text"'
+            )
 
     @property
     def other(self) -> str:
-        """The checkpoint that supplies the part that isn't trained."""
+        """The checkpoint that supplies the parts that aren't trained."""
         return self.base or self.init or "default"
 
 

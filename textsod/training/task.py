@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import TypeVar
 
 import torch
@@ -50,8 +51,9 @@ def in_epochs(items: Sequence[T], positions: range, seed: int) -> Iterator[tuple
     """The items at these places in a run, each with a seed. Every epoch has its own order."""
     for position in positions:
         epoch, place = divmod(position, len(items))
-        generator = torch.Generator().manual_seed(seed + 7919 * epoch)
-        yield (
-            items[int(torch.randperm(len(items), generator=generator)[place])],
-            f"{seed} {position}",
-        )
+        yield items[_order(len(items), seed + 7919 * epoch)[place]], f"{seed} {position}"
+
+
+@lru_cache(4)
+def _order(count: int, seed: int) -> list[int]:
+    return torch.randperm(count, generator=torch.Generator().manual_seed(seed)).tolist()

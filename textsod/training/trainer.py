@@ -19,6 +19,7 @@ from psod_core.files import write_atomically
 from psod_core.precision import Precision, choose_device, choose_precision
 from psod_core.records import digest
 from textsod.checkpoint import CONFIG, Checkpoint
+from textsod.training.edges.task import EdgeTask
 from textsod.training.psod.task import PSODTask
 from textsod.training.recipe import Recipe
 from textsod.training.split import split_photos
@@ -27,6 +28,11 @@ from textsod.training.text.task import TextTask
 
 STATE, STATE_FORMAT, LOG = "unfinished.pt", 1, "validation.jsonl"
 SAVE_SECONDS = 30
+TASKS: dict[str, type[TextTask | PSODTask | EdgeTask]] = {
+    "text": TextTask,
+    "psod": PSODTask,
+    "edges": EdgeTask,
+}
 
 
 def train(recipe: Recipe, out: Path, cache: Path, device: str | None = None) -> None:
@@ -38,7 +44,7 @@ def train(recipe: Recipe, out: Path, cache: Path, device: str | None = None) -> 
     team = PartialState(cpu=where.type == "cpu", timeout=timedelta(hours=12))
     where = team.device if team.num_processes > 1 else where
     split = split_photos(recipe)
-    task = (TextTask if recipe.part == "text" else PSODTask)(recipe, split, cache, where)
+    task = TASKS[recipe.part](recipe, split, cache, where)
     if team.is_main_process:
         print(f"{len(split.training)} photos an epoch, {len(split.validation)} to validate")
     Run(recipe, task, len(split.training), out, team).finish()

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,47 +9,27 @@ import numpy as np
 import torch
 from PIL import Image
 from pycocotools import mask as rle
-from torch.nn.functional import interpolate
 from tqdm import tqdm
 
-from psod_core.encoder import SaliencyConfig, standardise
 from psod_core.errors import InputError
 from psod_core.files import write_atomically
 from psod_core.images import load_photo
-from psod_core.precision import choose_precision
+from psod_core.precision import CPU, choose_precision
 from psod_core.records import digest
 from textsod.datasets import pictures
+from textsod.training.sam import box_masks
 
-TEACHER = "facebook/sam2.1-hiera-tiny"
-TEACHER_REVISION = "de431c4043854a71d8101e17995dfe596bf101a5"
 # Four times as fast as SAM's own 1024 px, and finer than the masks that training reads.
 TEACHER_SIZE = 448
 
 
-@cache
-def _teacher() -> Any:
-    from transformers import Sam2Config, Sam2Model
-
-    config: Any = Sam2Config.from_pretrained(TEACHER, revision=TEACHER_REVISION)
-    config.prompt_encoder_config.image_size = TEACHER_SIZE
-    config.vision_config.backbone_feature_sizes = [[TEACHER_SIZE // k] * 2 for k in (4, 8, 16)]
-    return Sam2Model.from_pretrained(TEACHER, revision=TEACHER_REVISION, config=config).eval()
-
-
-@torch.inference_mode()
 def _box_masks(photo: Image.Image, boxes: list[list[float]]) -> list[Any]:
     """Run-length masks for boxes given as (centre x, centre y, width, height) in [0, 1]."""
-    pixels = torch.tensor(np.array(photo.resize((TEACHER_SIZE,) * 2, Image.Resampling.BILINEAR)))
-    imagenet = SaliencyConfig.mean, SaliencyConfig.std  # SAM 2.1 and DINOv2 share these.
-    centres, sizes = (torch.tensor(boxes) * TEACHER_SIZE).split(2, 1)
-    with torch.autocast("cpu", enabled=choose_precision("auto", pixels.device) == "bf16"):
-        logits = _teacher()(
-            pixel_values=standardise(pixels.permute(2, 0, 1)[None] / 255, *imagenet),
-            input_boxes=torch.cat([centres - sizes / 2, centres + sizes / 2], 1)[None],
-            multimask_output=False,
-        ).pred_masks[0]
-    masks = interpolate(logits.float(), photo.size[::-1], mode="bilinear")[:, 0] > 0
-    return [rle.encode(np.asfortranarray(mask.numpy())) for mask in masks]
+    centres, sizes = np.hsplit(np.array(boxes) * (photo.size * 2), 2)
+    corners = np.hstack([centres - sizes / 2, centres + sizes / 2]).tolist()
+    with torch.autocast("cpu", enabled=choose_precision("auto", CPU) == "bf16"):
+        masks = box_masks(photo, corners, TEACHER_SIZE)
+    return [rle.encode(np.asfortranarray(mask)) for mask in masks]
 
 
 def _label(path: Path, labels: Path, classes: int) -> dict[str, Any]:

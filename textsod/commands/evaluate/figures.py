@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean
 
 from psod_core.errors import InputError
-from textsod.commands.options import Commands, add_command, add_model, load_pipeline
+from textsod.commands.options import Commands, add_command, add_model, load_pipeline, positive
 
 JSON_FORMAT = 1
 COCO = "a COCO JSON file, or a folder with some"
@@ -36,6 +36,12 @@ def register(kinds: Commands) -> None:
     parser.add_argument("--choice", action="store_true", help="MQP's pick against each fixed token")
     parser = add("sides", _sides, "Choosing between joined photos.", "a folder for each name")
     parser.add_argument("--group", action="store_true", help="by what a group shares, with no text")
+    parser = add("edges", _edges, "Boundary IoU, with edges refined and not.", "a set with masks")
+    parser.add_argument("--every", type=positive, default=1, help="take every so-manyth photo")
+    parser.add_argument("--sam", action="store_true", help="compare with SAM 2.1 on the true box")
+    parser.add_argument(
+        "--mattes", type=Path, help="true alpha for the photos in `data`: its error"
+    )
     add("ablation", _ablation, "Names, with one part switched off at a time.", COCO)
 
 
@@ -111,6 +117,19 @@ def _sides(options: argparse.Namespace) -> None:
 
     photos, measure = named_photos(options.data), in_groups if options.group else by_side
     _print(options, _means({"On the right side": list(measure(load_pipeline(options), photos))}))
+
+
+def _edges(options: argparse.Namespace) -> None:
+    from textsod.evaluation.cases import find_sets, pair_up
+    from textsod.evaluation.edges import boundaries, mattes
+
+    pipeline = load_pipeline(options)
+    if options.mattes:
+        columns = mattes(pipeline, pair_up(options.data, options.mattes)[0][:: options.every])
+    else:
+        cases = find_sets(options.data, grouped=False)[0].cases
+        columns = boundaries(pipeline, cases, options.every, options.sam)
+    _print(options, _means(columns))
 
 
 def _ablation(options: argparse.Namespace) -> None:

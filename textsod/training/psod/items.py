@@ -11,8 +11,8 @@ from torch import Tensor
 from tqdm import tqdm
 
 from psod_core.files import write_atomically
-from psod_core.images import Photo
 from psod_core.layers import mirror
+from psod_core.photo import Photo
 from psod_core.pipeline import PSOD
 from psod_core.records import digest
 from psod_core.store import halves

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -13,7 +14,7 @@ from psod_core.errors import InputError
 from psod_core.hub import Pretrained
 from psod_core.network import PSODNetwork
 from psod_core.pipeline import PSOD
-from textsod.checkpoint import Checkpoint, TextModel
+from textsod.checkpoint import Checkpoint
 from textsod.training.muon import muon_and_adam
 from textsod.training.psod.items import Loaded, make_items
 from textsod.training.psod.losses import joint_loss
@@ -29,11 +30,11 @@ class PSODTask(Task):
     """Trains the masks, the prompts and their quality in one step."""
 
     def __init__(self, recipe: Recipe, split: Split, cache: Path, device: torch.device) -> None:
-        self.recipe, self.text = recipe, TextModel.load(recipe.other)
-        psod = PSOD(_start(recipe), device, recipe.precision)
+        self.recipe, self.other = recipe, Checkpoint.load(recipe.other)
+        psod = PSOD(_start(recipe), None, device, recipe.precision)
         self.module = self.network = psod.network
         samples = list(dict.fromkeys(split.training + split.validation))
-        items = make_items(samples, psod, self.text if recipe.joint.prompts else None, cache)
+        items = make_items(samples, psod, self.other.text if recipe.joint.prompts else None, cache)
         self.training, self.validation = ([items[sample] for sample in side] for side in split)
         if not any(i.sample.saliency or i.sample.rated or i.maps for i in self.training):
             raise InputError("the data has no saliency masks or rated masks to learn from")
@@ -67,7 +68,7 @@ class PSODTask(Task):
         self.optimisers[0].step()
 
     def validate(self) -> tuple[Figures, Checkpoint]:
-        return validate(self.network, self.validation), Checkpoint(self.text, self.network)
+        return validate(self.network, self.validation), replace(self.other, psod=self.network)
 
 
 def plateaus(errors: Sequence[float]) -> int:

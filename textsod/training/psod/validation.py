@@ -6,10 +6,10 @@ from statistics import fmean
 
 import torch
 
-from psod_core.images import Photo
 from psod_core.losses import level_quality
 from psod_core.masks import overlaps, resize
 from psod_core.network import PSODNetwork
+from psod_core.photo import Photo
 from psod_core.prompts import Prompt
 from psod_core.scene import PSODScene
 from textsod.training.psod.items import Item, Loaded

@@ -6,7 +6,6 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from psod_core.checkpoint import load_psod
 from psod_core.layers import Standardise
 from textsod.checkpoint import Checkpoint
 from textsod.training.muon import muon_and_adam
@@ -23,7 +22,7 @@ class TextTask(Task):
     """Trains the text head on cached features, and calibrates its score."""
 
     def __init__(self, recipe: Recipe, split: Split, cache: Path, device: torch.device) -> None:
-        self.recipe, self.device, self.psod = recipe, device, load_psod(recipe.other)
+        self.recipe, self.device, self.other = recipe, device, Checkpoint.load(recipe.other)
         self.data = prepare(recipe, split, cache, device)
         self.module = self.head = self.data.start.head.to(device)
         self.optimisers = muon_and_adam(self.head)
@@ -47,4 +46,4 @@ class TextTask(Task):
             start.config.calibration, recipe.absent_found, recipe.look_alike_found
         )
         text = replace(start, config=replace(start.config, calibration=calibration))
-        return results.figures(calibration), Checkpoint(text, self.psod)
+        return results.figures(calibration), replace(self.other, text=text)

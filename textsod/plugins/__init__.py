@@ -1,0 +1,1 @@
+"""Thin layers that put `Pipeline` inside other programs."""
