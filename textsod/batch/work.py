@@ -26,7 +26,7 @@ from textsod.result import Result
 
 Row = dict[str, Any]
 # While one runs the encoders, the others decode, refine and compress. A GPU takes them in batches.
-THREADS, GPU_THREADS = 3, 16
+THREADS, GPU_THREADS = 2, 16
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
 """The command line. Each command imports what it needs only when it runs."""
 
 import argparse
+import ctypes
 import gc
+import platform
 import sys
 import traceback
 from collections.abc import Sequence
@@ -18,6 +20,8 @@ from textsod.commands import (
     stand_ins,
     train,
 )
+
+M_ARENA_MAX = -8  # From glibc's malloc.h.
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -46,6 +50,9 @@ def program() -> int:
     # Importing torch makes a million objects that never die. Sweeping them, then and at exit,
     # would take a fifth of a short run.
     gc.set_threshold(100_000)
+    if platform.libc_ver()[0] == "glibc":
+        # One heap for all threads. Each would otherwise keep its own peak, and fault it in anew.
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
     try:
         return main()
     finally:

@@ -18,7 +18,7 @@ from textsod.evaluation.speed import Subject, seconds
 # It reads Linux's own record, since a parent's own peak would leak into getrusage's figure.
 _WATCHED = """
 import json, re, sys, time
-from textsod.commands import cutting, main
+from textsod.commands import cutting, program
 def megabytes(key):
     with open("/proc/self/status") as status:
         return int(re.search(key + r":\\s+(\\d+)", status.read())[1]) * 1024 / 1e6
@@ -28,7 +28,7 @@ def watched(rows):
         marks.append((time.perf_counter(), megabytes("VmRSS")))
         yield row
 cutting.report = lambda rows, *rest: report(watched(rows), *rest)
-main(sys.argv[1:])
+program()
 print(json.dumps({"marks": marks, "peak": megabytes("VmHWM")}))
 """
 
