@@ -57,9 +57,9 @@ class Block(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         query, key, value = self.attn["qkv"](self.norm1(tokens)).chunk(3, -1)
-        tokens = tokens + self.attn["proj"](attend(query, key, value, self.HEADS))
-        tokens = tokens + self.mlp(self.norm2(tokens))
-        return tokens
+        attended = tokens + self.attn["proj"](attend(query, key, value, self.HEADS))
+        result: Tensor = attended + self.mlp(self.norm2(attended))
+        return result
 
 
 class ConvUnit(nn.Module):

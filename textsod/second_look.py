@@ -29,9 +29,8 @@ def looked_again(encode: Encode, photo: Photo, reading: Reading, label: str, gue
         return guess
     psod, closer = encode(window.crop(photo))
     second = closer.guess(label)
-    score = torch.lerp(
-        *torch.tensor([guess.score, second.score]).logit(1e-6), settings.weight
-    ).sigmoid()
+    before, after = torch.tensor([guess.score, second.score]).logit(1e-6).unbind()
+    score = before.lerp(after, settings.weight).sigmoid()
     logits = joined(
         closer, second, psod.decode(Prompt(second.logits))[0], label_map(psod, closer, second)[0]
     )
