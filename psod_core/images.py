@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from threading import Lock
 from typing import IO, Any, TypeVar
 
 import numpy as np
@@ -24,6 +25,7 @@ ImageLike = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | NDArray[A
 T = TypeVar("T")
 MOST_PIXELS, LONGEST_SIDE = 210_000_000, 65_535  # The largest phone sensors have 200 megapixels.
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF")
+_LIFTING = Lock()
 _FAULTS = (OSError, ValueError, SyntaxError, RuntimeError, EOFError, LookupError, struct.error)
 
 
@@ -116,18 +118,34 @@ def _file(image: object, stack: ExitStack) -> IO[bytes]:
 
 
 def _open(file: IO[bytes]) -> Image.Image:
-    """`Image.open` takes HEIC, or over 89 megapixels, only if Pillow's global settings change."""
+    """`Image.open` takes HEIC only once it is registered for the whole process."""
     Image.init()
     for reader, accept in [*map(Image.OPEN.__getitem__, FORMATS), (HeifImageFile, None)]:
         with suppress(SyntaxError, TypeError, IndexError, struct.error):
             file.seek(0)
             if accept is None or accept(file.read(16)) is True:
-                file.seek(0)
-                return reader(file, "")
+                return _header(reader, file)
     raise InputError(
         "it is damaged, or isn't a picture in a known format "
         "(JPEG, PNG, WebP, TIFF, BMP, GIF, AVIF or HEIC)"
     )
+
+
+def _header(reader: Callable[[IO[bytes], str], Image.Image], file: IO[bytes]) -> Image.Image:
+    """Some readers refuse over 179 megapixels themselves, and only a global setting lets them on.
+
+    It is lifted for such a file alone, while its header is read. `_check_size` is next.
+    """
+    with suppress(Image.DecompressionBombError):
+        file.seek(0)
+        return reader(file, "")
+    with _LIFTING:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, LONGEST_SIDE**2
+        try:
+            file.seek(0)
+            return reader(file, "")
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
 
 
 def _check_size(width: int, height: int) -> None:

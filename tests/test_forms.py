@@ -152,6 +152,17 @@ def test_the_limits_are_above_a_phone_s_photo_and_need_no_decoding(size, cause):
 
 
 @pytest.mark.parametrize(
+    ("size", "cause"), [((16320, 12240), "truncated"), ((20000, 20000), "210")]
+)
+def test_a_jpeg_has_the_same_limits(size, cause):
+    content, limit = saved(Image.new("L", (8, 8)), "JPEG"), Image.MAX_IMAGE_PIXELS
+    at = content.index(b"\xff\xc0") + 5
+    with pytest.raises(InputError, match=cause):
+        load_photo(content[:at] + struct.pack(">2H", *size[::-1]) + content[at + 4 : -2])
+    assert limit == Image.MAX_IMAGE_PIXELS
+
+
+@pytest.mark.parametrize(
     ("array", "cause"),
     [
         (torch.zeros(3, 9, 3), "first or last"),
