@@ -46,14 +46,15 @@ def steered(psod: PSODScene, reading: Reading, guess: Guess, prompt: Prompt) -> 
     if not len(first) and not len(mapped):  # All of it is excluded.
         return []
     voters = psod.scored(torch.cat([first, others, mapped]))
+    offered = voters[: len(first) + len(others)]
+    if guess.close:  # The other voters had only the first look, so there is no vote.
+        return with_alternatives(psod, voters[0], offered)
     seats = [settings.seats[0] + backing] * len(first) + counts + [settings.seats[1]] * len(mapped)
     votes = [voter.quality for voter in voters]
     if settings.vote:
         weights = [count * quality for count, quality in zip(seats, votes, strict=True)]
         votes = voting.agreement(regions(voters), regions(voters), weights)
-    # The other voters had only the first look.
-    winner = voters[0 if guess.close else votes.index(max(votes))]
-    return with_alternatives(psod, winner, voters[: len(first) + len(others)])
+    return with_alternatives(psod, voters[votes.index(max(votes))], offered)
 
 
 def joined(reading: Reading, guess: Guess, decoded: Tensor, mapped: Tensor) -> Tensor:

@@ -38,7 +38,7 @@ class Refiner:
                 weight.data = weight.contiguous(memory_format=torch.channels_last)
 
     @torch.no_grad()
-    def __call__(self, rgb: Tensor, logits: Tensor, free: Tensor | float, alpha: Tensor) -> bool:
+    def __call__(self, rgb: Tensor, logits: Tensor, free: Tensor, alpha: Tensor) -> bool:
         """Draw into a clear (H, W) `alpha`, unless little would be left of the mask.
 
         `rgb` is uint8 (H, W, 3). `logits` are (S, S), and `free` says where they may change.

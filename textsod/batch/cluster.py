@@ -21,8 +21,8 @@ BLOCK = 32  # The most jobs that a worker takes at once. If it dies, they go to 
 
 
 class _Actor:
-    def __init__(self, load: Callable[[], Pipeline], settings: Settings, threads: int) -> None:
-        torch.set_num_threads(threads)  # The process is this worker's own.
+    def __init__(self, load: Callable[[], Pipeline], settings: Settings) -> None:
+        torch.set_num_threads(1)  # The process is this worker's own, and has one CPU.
         self._worker = Worker(load(), settings)
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
@@ -47,7 +47,7 @@ def run(
         blocks = min(max(4 * workers, len(jobs) // BLOCK), len(jobs))
         done = ray.data.from_items(items, override_num_blocks=blocks).map_batches(
             _Actor,
-            fn_constructor_args=(load, settings, 1),
+            fn_constructor_args=(load, settings),
             batch_size=None,
             compute=ray.data.ActorPoolStrategy(min_size=1, max_size=workers, initial_size=workers),
             num_cpus=1,
