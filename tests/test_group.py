@@ -7,6 +7,7 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
+from upath import UPath
 
 import textsod
 from psod_core.photo import Photo
@@ -67,3 +68,14 @@ def test_cut_common_writes_each_photo_that_has_it(pipeline, folder, tmp_path, mo
     rows = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
     assert [row["found"] for row in rows] == [True, True, True, False]
     assert sorted(p.name for p in tmp_path.glob("*.png")) == [f"{n}.png.cutout.png" for n in "abc"]
+
+
+def test_cut_common_reads_a_store_and_names_a_bad_prompt(pipeline, folder, monkeypatch, capsys):
+    monkeypatch.setattr(textsod.Pipeline, "from_pretrained", lambda *_, **__: pipeline)
+    monkeypatch.chdir(folder.parent)  # For the log.
+    for name in "bc":
+        UPath(f"memory://in/{name}.png").write_bytes((folder / f"{name}.png").read_bytes())
+    command = ["cut", "memory://in", "--common", "-o", "memory://out"]
+    assert main(command) == 0 and len([*UPath("memory://out").glob("*.png")]) == 2
+    assert main([*command, "-t", "very " * 70]) == 2
+    assert "fewer words" in (said := capsys.readouterr().err) and "Traceback" not in said

@@ -1,5 +1,6 @@
 """The shipped weights, on real photos."""
 
+import io
 import re
 import shutil
 
@@ -20,6 +21,19 @@ def test_cup_and_spoon_are_different_right_regions(coffee_scene):
     assert 0.15 < cup.mean() < 0.3
     assert 0.01 < spoon.mean() < 0.07
     assert iou(cup, spoon) < 0.05
+
+
+def test_the_cup_is_the_same_after_heavy_compression(pipeline, coffee, coffee_scene):
+    coffee.save(file := io.BytesIO(), "JPEG", quality=75)
+    again = pipeline.segment(file.getvalue(), "cup")
+    assert iou(again.mask > 0.5, coffee_scene.segment("cup").mask > 0.5) > 0.9
+
+
+def test_a_word_beats_a_more_salient_thing(pipeline, examples):
+    scene = pipeline.encode(examples / "astronaut.jpg")
+    shuttle, flag = (scene.segment(name).mask for name in ("space shuttle", "flag"))
+    assert (shuttle[180, 410], flag[200, 40]) == (1, 1)
+    assert shuttle[350, 150] == flag[350, 150] == 0  # Her suit.
 
 
 def test_cat_and_animal_agree(pipeline, chelsea):

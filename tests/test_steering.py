@@ -147,3 +147,12 @@ def test_only_a_small_thing_gets_a_second_look(pipeline, coffee_scene, monkeypat
     assert iou(pipeline.segment(page, "cup").mask > 0.5, truth) > 0.9
     assert len(seen) == 2 and seen[1][1] < 400
     assert pipeline.segment(cup.resize((400, 400)), "cup").found and len(seen) == 3
+
+
+def test_small_things_far_apart_each_get_a_second_look(pipeline, coffee):
+    wide = Image.new("RGB", (1500, 1000), "tan")
+    for corner in ((40, 40), (1190, 780)):
+        wide.paste(coffee.resize((270, 180)), corner)
+    scene = pipeline.encode(wide)
+    mask = scene.segment("cup").mask > 0.5
+    assert scene.looked_again("cup") and mask[103, 170] and mask[843, 1320] and mask.mean() < 0.05

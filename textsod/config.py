@@ -36,9 +36,9 @@ class HeadConfig:
     """The sizes and constants of the trained parts."""
 
     guide_width: int = 96
-    dpt_width: int = 96
+    dpt_width: int = 128
     mixer_width: int = 32
-    mixer_depth: int = 3
+    mixer_depth: int = 4
     saliency_floor: float = 1.0
     noun_temperature: float = 60.0
     kin_temperature: float = 10.0
@@ -52,11 +52,11 @@ class Steering:
 
     # The mask of every instance lies between the map and the decoder's first token. At each pixel
     # it takes this share from the higher of the two, since each misses things that the other sees.
-    lean: float = 0.75
+    lean: float = 0.9
     # Beside a region that is surely the thing, a doubtful one seldom is. So the cut rises by
     # `strictness` for each logit that the map's peak is above `sure`.
     sure: float = 4.0
-    strictness: float = 0.3
+    strictness: float = 0.15
     vote: bool = True  # Without it, the mask with the highest quality wins.
     seats: tuple[int, int] = (4, 2)  # That mask, and the map, vote as so many of the other tokens.
 
@@ -68,6 +68,11 @@ class SecondLook:
     small: float = 0.3
     doubtful: float = 0.55  # For a first score between the two of `doubt`. Under both, never.
     doubt: tuple[float, float] = (0.55, 0.9)
+    # A map that covers less than `scattered`, but is spread out, gets up to so many `crops`, into
+    # each of which its parts are gathered up to the size of `cluster`.
+    scattered: float = 0.07
+    cluster: float = 0.2
+    crops: int = 2
     weight: float = 0.3  # The second score's share in the mean of the two, as logits.
     first: float = 1.0  # The logits that the first look's mask adds to the second's, or takes.
 

@@ -60,6 +60,10 @@ class Phrases:
         adjectives, own = torch.stack([*map(self.embed, ADJECTIVES.split())]), self.embed(phrase)
         return self._likeness(own, adjectives) > self._likeness(own, self._embeddings)
 
+    def likeness(self, phrase: str, others: Sequence[str]) -> float:
+        """How like it is to the nearest of some others, up to 1."""
+        return self._likeness(self.embed(phrase), torch.stack([*map(self.embed, others)]))
+
     def _likeness(self, one: Tensor, others: Tensor) -> float:
         """The highest cosine, once what all nouns share is taken away."""
         centre = self._embeddings.mean(0)

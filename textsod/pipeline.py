@@ -44,11 +44,12 @@ class Pipeline:
             self._psod.precision,
         )
         self._encoders = ImageEncoders(text.config, self.device, self.precision)
-        if checkpoint.psod.config.frozen == text.config.saliency:
+        self._shared = checkpoint.psod.config.frozen == text.config.saliency
+        if self._shared:
             self._psod.encoder = self._encoders.frozen[0]
         download(text.config)  # All of it now, so that no later prompt needs the network.
         on_cpu = self.precision if self.device.type == "cpu" else "fp32"
-        self._phrases = Phrases(
+        self.phrases = Phrases(
             text.config.aligned, text.nouns, text.head.common_space.nouns, on_cpu
         )
         text.head.to(self.device).eval()
@@ -78,15 +79,13 @@ class Pipeline:
         return Scene(*self._encode(read(image), eager=False), self._encode)
 
     def _encode(self, photo: Photo, eager: bool = True) -> tuple[PSODScene, Reading]:
-        reading = Reading(photo, self.checkpoint.text, self._encoders, self._phrases, eager)
-        shared = self._psod.network.config.frozen == self.config.saliency
-        return self._psod.scene(
-            photo, reading.layers if shared else self._psod.layers(photo)
-        ), reading
+        reading = Reading(photo, self.checkpoint.text, self._encoders, self.phrases, eager)
+        layers = reading.layers if self._shared else self._psod.layers(photo)
+        return self._psod.scene(photo, layers), reading
 
     def segment(self, image: ImageLike, text: Text = None, **options: Unpack[Options]) -> Result:
         """`encode`, then `Scene.segment`."""
-        labels = parse_labels(text, self._phrases)
+        labels = parse_labels(text, self.phrases)
         scene = Scene(*self._encode(read(image), eager=bool(labels)), self._encode)
         return scene.segment(labels, **options)
 
@@ -124,18 +123,18 @@ class Pipeline:
 
         With no text, it finds what the photos have in common, and names it in `label`.
         """
-        return segment_group(self.encode, sources(images), parse_labels(text, self._phrases))
+        return segment_group(self.encode, sources(images), parse_labels(text, self.phrases))
 
     def segment_group(self, images: Iterable[ImageLike], text: Text = None) -> list[Result]:
         """`iter_group` as a list. Its results hold no pixels, and read a file again for a mask."""
         photos = sources(images)
-        results = segment_group(self.encode, photos, parse_labels(text, self._phrases))
+        results = segment_group(self.encode, photos, parse_labels(text, self.phrases))
         return [result.light(photo) for result, photo in zip(results, photos, strict=True)]
 
     def warm_up(self) -> None:
         """Load every encoder now, and compile it if need be, so that no later call has to."""
-        self._phrases.encoder(["photo"])
-        self.segment(Image.linear_gradient("L"), self._phrases.nouns[:1], threshold=0).cutout()
+        self.phrases.encoder(["photo"])
+        self.segment(Image.linear_gradient("L"), self.phrases.nouns[:1], threshold=0).cutout()
 
 
 _LOADING = Lock()

@@ -16,6 +16,7 @@ from textsod.checkpoint import TextModel
 from textsod.encoders import ImageEncoders
 from textsod.model.common_space import Space
 from textsod.model.network import Guide
+from textsod.model.pixels import Pixels
 from textsod.model.sfe import Guidance, guide_size
 from textsod.phrases import Phrases
 
@@ -25,7 +26,7 @@ class Guess(NamedTuple):
 
     logits: Tensor  # (h, w), at the saliency encoder's patches
     score: float
-    close: tuple[Window, Tensor] | None = None  # A second look's crop, and (S, S) logits in it.
+    close: tuple[tuple[Window, Tensor], ...] = ()  # A second look's crops, with (S, S) logits.
 
 
 class Reading:
@@ -55,7 +56,8 @@ class Reading:
         aligned = self._aligned or self._encoders.aligned(self._photo, self._output)
         tokens = self._guide.tokens
         with reduced(self._encoders.precision, tokens.device):
-            pixels, _ = self._head.dpt(aligned, tokens)
+            pixels = self._head.dpt(aligned, tokens)
+        pixels = Pixels(*(part.float() for part in pixels))
         return self._head.common_space.place(aligned, pixels)  # Cosines need all of fp32.
 
     @cached_property
@@ -97,9 +99,8 @@ class Reading:
     @torch.no_grad()
     def nouns(self, weights: Tensor) -> Tensor:
         """(K, V): how likely each reference noun is, for regions given as (K, N) weights."""
-        pixels = self._space.pixels[0]
-        pooled = normalize(weights.to(pixels) @ pixels, dim=-1)
-        return self._head.common_space.rivals(pooled[None]).belief[0].cpu()
+        _, pooled = self._space.pixels.pooled(weights[None].to(self.layers))
+        return self._head.common_space.rivals(normalize(pooled, dim=-1)).belief[0].cpu()
 
     def _raised(self, logits: Tensor) -> Tensor:
         """The score says whether it is there, so an unsure map still gives its likeliest region."""

@@ -136,6 +136,10 @@ class Scene:
         """MQP's quality in [0, 1] for each mask: an array, a picture or a file, from any tool."""
         return self.psod.score_masks(masks)
 
+    def looked_again(self, label: str) -> bool:
+        """Whether the label gets a second look, on a crop."""
+        return bool(self._guess(label).close)
+
     def _find(
         self, label: str, prompt: Prompt | None, threshold: float | None, steer: bool = True
     ) -> _Found:

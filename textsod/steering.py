@@ -31,9 +31,11 @@ def steered(psod: PSODScene, reading: Reading, guess: Guess, prompt: Prompt) -> 
     logits, own = psod.decode(replace(prompt, points=())), label_map(psod, reading, guess)
     whole = joined(reading, guess, logits[0], own[0])
     if guess.close:
-        window, closer = guess.close
         hint = reading.config.second_look.first * (2 * whole).tanh()
-        whole, own = window.pasted(closer, whole - hint) + hint, own[:0]
+        whole, own = whole - hint, own[:0]
+        for window, closer in reversed(guess.close):
+            whole = window.pasted(closer, whole)
+        whole = whole + hint
     if prompt.points:  # The user is correcting the answer, so there is no vote.
         return psod.corrected(whole, logits[0], prompt)
     # Mostly they agree. A near-duplicate of that mask gives it its seats, and needs no more work.

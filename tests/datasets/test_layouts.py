@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from pycocotools import mask as rle
+from scipy.io import savemat
 
 from textsod import InputError
 from textsod.datasets import read_dataset
@@ -87,3 +88,17 @@ def test_a_bad_size_or_name_is_refused_at_once(coco, change):
     coco.write_text(coco.read_text().replace(*change))
     with pytest.raises(InputError, match="isn't COCO"):
         read_dataset(coco)
+
+
+def test_a_clothing_parse_gives_a_region_for_each_class(tmp_path):
+    for folder in ("photos", "masks"):
+        (tmp_path / folder).mkdir()
+    for stem in "ab":
+        Image.new("RGB", (8, 8)).save(tmp_path / f"photos/{stem}.jpg")
+    savemat(tmp_path / "label_list.mat", {"label_list": np.array(["null", "hat", "belt"], object)})
+    savemat(tmp_path / "masks/a.mat", {"groundtruth": SQUARE})
+    (sample,) = read_dataset(tmp_path)
+    assert np.array_equal(sample.regions["hat"](), SQUARE * 255) and sample.absent() == ["belt"]
+    (tmp_path / "masks/a.mat").write_text("not MATLAB")
+    with pytest.raises(InputError, match=r"a\.mat isn't a MATLAB file"):
+        read_dataset(tmp_path)

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ from PIL import Image
 from scipy import ndimage
 
 from textsod.commands import main
+from textsod.datasets import read_dataset
 from textsod.evaluation import speed
 from textsod.evaluation.edges import boundary_iou
 from textsod.evaluation.text import Answer, summarise
@@ -51,3 +53,22 @@ def test_boundary_iou_looks_at_the_rim_alone():
     assert boundary_iou(truth, truth) == 1
     assert boundary_iou(ndimage.minimum_filter(truth, 11), truth) == 0
     assert boundary_iou(ndimage.minimum_filter(truth, 5), truth) == pytest.approx(3 / 7, abs=0.01)
+
+
+def test_outside_coco_scores_only_the_names_that_coco_lacks(examples, coco, capsys):
+    root, (sample,) = coco.with_name("joined"), read_dataset(coco)
+    for name, photo in (("Teacup", "coffee.jpg"), ("Cat", "chelsea.jpg")):
+        (folder := root / name / "fg1").mkdir(parents=True)
+        for stem in "01":
+            shutil.copy(examples / photo, folder / f"{stem}.jpg")
+            Image.fromarray(sample.regions["cup"]()).save(folder / f"{stem}.png")
+    assert main(["eval", "outside", str(root), "--json"]) == 0
+    figures = json.loads(capsys.readouterr().out)["figures"]
+    assert list(figures) == ["Outside COCO", "teacup"] and figures["teacup"]["value"] > 0.5
+
+
+def test_left_out_classes_are_a_ratio_of_two_checkpoints(coco, capsys):
+    options = ["--without", "default", "--names", "cup, bus", "--json"]
+    assert main(["eval", "left-out", str(coco), *options]) == 0
+    figures = json.loads(capsys.readouterr().out)["figures"]
+    assert figures["Left out / trained on"] == {"value": 1, "pairs": 1}

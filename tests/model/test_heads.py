@@ -9,6 +9,7 @@ from textsod.checkpoint import TextModel
 from textsod.model import voting
 from textsod.model.aligned_encoder import Aligned
 from textsod.model.network import TextHead
+from textsod.model.pixels import Pixels
 from textsod.model.saliency import broadcast
 
 
@@ -42,10 +43,22 @@ def test_the_dpt_head_starts_as_the_pretrained_read_out_and_ships_trained(shippe
     layers, aligned = features(64)
     fresh = TextHead(shipped.config, shipped.head.common_space.nouns).eval()
     before, after = (
-        head.embed(aligned, head.guide(layers)).pixels for head in (fresh, shipped.head)
+        head.embed(aligned, head.guide(layers)).pixels.at(torch.arange(64)[None])
+        for head in (fresh, shipped.head)
     )
     torch.testing.assert_close(before, aligned.dense)
     assert (after - aligned.dense).norm(dim=-1).mean() > 0.01
+
+
+def test_factored_pixels_act_as_the_unit_vectors_that_they_stand_for():
+    dense, text = features(16)[1].dense, normalize(torch.randn(1, 3, 768), dim=-1)
+    hidden, basis, weights = torch.randn(1, 16, 8), torch.randn(8, 768) / 90, torch.rand(1, 2, 16)
+    pixels, whole = Pixels.of(dense, hidden, basis), normalize(dense + hidden @ basis, dim=-1)
+    torch.testing.assert_close(pixels.at(torch.arange(16)[None]), whole)
+    torch.testing.assert_close(pixels.cosines(text), whole @ text.mT)
+    torch.testing.assert_close(pixels.coarse_cosines(dense @ text.mT, text[0]), whole @ text.mT)
+    mean = normalize(weights, p=1, dim=-1) @ (dense + hidden @ basis)
+    torch.testing.assert_close(pixels.pooled(weights)[1], mean)
 
 
 def test_saliency_weighs_but_does_not_veto():

@@ -8,13 +8,13 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from psod_core.errors import CheckpointError, DownloadError, InputError
 from psod_core.files import is_stream, write_atomically
-from psod_core.images import load_photo
+from psod_core.images import ImageLike, load_photo
 from psod_core.photo import Photo
 from psod_core.records import digest
 from textsod import __version__
@@ -79,12 +79,11 @@ class Worker:
     def group(self, jobs: Sequence[Job], text: str) -> Generator[Row]:
         """Their rows for what the readable photos have in common."""
         faults = [self._guarded(job, _try) for job in jobs]
-        photos = [
-            job.photo for job, fault in zip(jobs, faults, strict=True) if job.photo and not fault
-        ]
+        photos = [_source(job) for job, fault in zip(jobs, faults, strict=True) if not fault]
         results = self.pipeline.iter_group(photos, text)
         for job, fault in zip(jobs, faults, strict=True):
-            yield fault or self._guarded(job, lambda job: self._write(job, next(results)))
+            # An error in the prompt is no one photo's, so it ends the run.
+            yield fault or self._guarded(job, partial(self._write, result=next(results)))
 
     def _guarded(self, job: Job, action: Callable[[Job], Row]) -> Row:
         try:
@@ -102,7 +101,7 @@ class Worker:
             key = digest(repr([self._signature, job.text, content]))[:32]
             if job.earlier and job.earlier.get("key") == key and _intact(job.earlier, job):
                 return job.earlier | {"skipped": True}
-        result = self.pipeline.segment(_read(job), job.text, **self.settings.options)
+        result = self.pipeline.segment(load_photo(_source(job)), job.text, **self.settings.options)
         return self._write(job, result) | {"key": key}
 
     def _write(self, job: Job, result: Result) -> Row:
@@ -143,18 +142,18 @@ def _numbered(output: Path, index: int) -> Path:
     return output.with_stem(f"{output.stem}.{index + 1}")
 
 
-def _read(job: Job) -> Photo:
+def _source(job: Job) -> ImageLike:
     if job.photo is None:
-        return load_photo(sys.stdin.buffer.read())
+        return sys.stdin.buffer.read()
     if isinstance(job.photo, Path):
-        return load_photo(job.photo)
-    file = io.BytesIO(job.photo.read_bytes())
+        return job.photo
+    file = io.BytesIO(job.photo.read_bytes())  # From an object store.
     file.name = str(job.photo)
-    return load_photo(file)
+    return file
 
 
 def _try(job: Job) -> Row:
-    _read(job)
+    load_photo(_source(job))
     return {}
 
 

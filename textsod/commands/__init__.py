@@ -15,7 +15,7 @@ from textsod.commands import (
     download,
     evaluate,
     export,
-    from_yolo,
+    label,
     serve,
     stand_ins,
     train,
@@ -31,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"textsod {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (cut, serve, download, export, train, from_yolo, stand_ins, evaluate, bench):
+    for command in (cut, serve, download, export, train, label, stand_ins, evaluate, bench):
         command.register(commands)
     options = parser.parse_args(arguments)
     try:

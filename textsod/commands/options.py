@@ -1,7 +1,10 @@
 """The options that several commands share."""
 
 import argparse
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
+
+from platformdirs import user_cache_path
 
 import textsod
 
@@ -26,6 +29,14 @@ def add_checkpoint(parser: argparse.ArgumentParser) -> None:
 def add_device(parser: argparse.ArgumentParser) -> None:
     """Where the model runs."""
     parser.add_argument("--device", help="such as cpu or cuda (default: CUDA if there is one)")
+
+
+def add_cache(parser: argparse.ArgumentParser) -> None:
+    """Where frozen features are kept."""
+    parser.add_argument(
+        "--cache", type=Path, default=user_cache_path("textsod") / "features",
+        help="for frozen features, 2 MB a photo",
+    )  # fmt: skip
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from psod_core.errors import InputError
-from textsod.commands.options import Commands, add_command, add_device, positive
+from textsod.commands.options import Commands, add_cache, add_command, add_device, positive
 
 
 def register(commands: Commands) -> None:
@@ -27,15 +27,16 @@ def register(commands: Commands) -> None:
     parser.add_argument("--root", type=Path, help="the folder that the recipe's data is in")
     parser.add_argument("--steps", type=positive, help="default: by the number of photos")
     parser.add_argument("--seed", type=int)
-    parser.add_argument("--cache", type=Path, help="for frozen features, 3 MB a photo")
+    parser.add_argument(
+        "--leave-out", metavar="NAMES", help="classes never to train on, such as 'dog, teddy bear'"
+    )
+    add_cache(parser)
     add_device(parser)
     parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> None:
     """Train."""
-    from platformdirs import user_cache_path
-
     from textsod.training.recipe import Recipe, Source, read_recipe
     from textsod.training.trainer import train
 
@@ -43,8 +44,10 @@ def run(options: argparse.Namespace) -> None:
     given = {key: getattr(options, key) for key in ("part", "base", "init", "steps", "seed")}
     given["data"] = [Source(path, options.prompt) for path in options.data] or None
     recipe = replace(recipe, **{key: value for key, value in given.items() if value is not None})
+    if options.leave_out:
+        names = [name.strip() for name in options.leave_out.split(",")]
+        recipe = replace(recipe, wording=replace(recipe.wording, left_out=names))
     if not recipe.data:
         raise InputError("there is nothing to train on: name a folder, a COCO file or a --config")
-    cache = options.cache or user_cache_path("textsod") / "features"
-    print(f"Frozen features are kept in {cache}")
-    train(recipe, options.output, cache, options.device)
+    print(f"Frozen features are kept in {options.cache}")
+    train(recipe, options.output, options.cache, options.device)

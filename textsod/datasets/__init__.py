@@ -5,6 +5,7 @@ from pathlib import Path
 from psod_core.errors import InputError
 from textsod.datasets.coco import find_coco, read_coco
 from textsod.datasets.folders import pictures, read_folders
+from textsod.datasets.parsing import NAMES, read_parsing
 from textsod.datasets.sample import Mask, Sample
 from textsod.datasets.table import TABLE, read_table
 
@@ -19,6 +20,8 @@ def read_dataset(path: Path, prompt: str | None = None) -> list[Sample]:
         samples = read_coco(path) if path.suffix.lower() == ".json" else read_table(path)
     elif (path / TABLE).is_file():
         samples = read_table(path / TABLE)
+    elif (path / NAMES).is_file():
+        samples = read_parsing(path)
     else:
         samples = read_folders(path, prompt) or find_coco(path)
     if not samples:

@@ -30,39 +30,46 @@ def read_coco(file: Path) -> list[Sample]:
     try:
         coco = json.loads(file.read_bytes())
         names = {category["id"]: category["name"] for category in coco["categories"]}
-        searched = {c["name"]: c.get("supercategory") or "" for c in coco["categories"]}
+        kinds = {c["name"]: c.get("supercategory") or "" for c in coco["categories"]}
         if not all(isinstance(name, str) and name.strip() for name in names.values()):
             raise ValueError("a category has no name")
-        sizes = {i["id"]: (int(i["height"]), int(i["width"])) for i in coco["images"]}
         shapes: dict[Any, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
         for annotation in coco["annotations"]:
             if not annotation.get("segmentation"):
                 raise InputError(f"{file}: annotation {annotation.get('id')} has no segmentation")
             name = names[annotation["category_id"]]
             shapes[annotation["image_id"]][name].append(annotation)
-        return [
-            Sample(
-                _find_photo(file, image["file_name"]),
-                {
-                    name: partial(_decode, parts, *sizes[image["id"]])
-                    for name, parts in shapes[image["id"]].items()
-                },
-                searched=searched,
-                instances={
-                    name: [
-                        partial(_decode, [part], *sizes[image["id"]])
-                        for part in parts
-                        if not part.get("iscrowd")
-                    ]
-                    for name, parts in shapes[image["id"]].items()
-                },
-            )
-            for image in coco["images"]
-        ]
+        return [_sample(file, image, shapes[image["id"]], names, kinds) for image in coco["images"]]
     except InputError:
         raise
     except (ValueError, OverflowError, KeyError, TypeError) as error:
         raise InputError(f"{file} isn't COCO instance JSON ({error!r})") from error
+
+
+def _sample(
+    file: Path,
+    image: dict[str, Any],
+    shapes: dict[str, list[Any]],
+    names: dict[Any, str],
+    kinds: dict[str, str],
+) -> Sample:
+    """A photo was searched for every category, unless it has LVIS's lists to say otherwise."""
+    size = int(image["height"]), int(image["width"])
+    unsure = [names[number] for number in image.get("not_exhaustive_category_ids", ())]
+    shapes = {name: parts for name, parts in shapes.items() if name not in unsure}
+    if (negative := image.get("neg_category_ids")) is not None:
+        absent = [names[number] for number in negative]
+        kinds = {name: kinds[name] for name in [*shapes, *absent]} if absent else {}
+    return Sample(
+        _find_photo(file, image["file_name"]),
+        {name: partial(_decode, parts, *size) for name, parts in shapes.items()},
+        searched={name: kind for name, kind in kinds.items() if name not in unsure},
+        instances={
+            name: [partial(_decode, [part], *size) for part in parts if not part.get("iscrowd")]
+            for name, parts in shapes.items()
+        },
+        unsure=unsure,
+    )
 
 
 def _find_photo(file: Path, name: str) -> Path:

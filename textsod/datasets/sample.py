@@ -28,6 +28,9 @@ class Sample:
     instances: Mapping[str, Sequence[Mask]] = field(default_factory=dict)
     alternatives: Sequence[Mask] = ()  # The other true masks.
     rated: Sequence[tuple[Mask, float]] = ()  # Masks with a level from 1 to 4.
+    unsure: Sequence[str] = ()  # Names that may be there, but have no complete mask.
+    # Whether its names are of parts or stuff, which other data sets show and don't label.
+    parts: bool = False
 
     def view(self, pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
         """The part of the photo's pixels, or of one of its masks, that this sample is about."""

@@ -1,19 +1,17 @@
 """The shipped model with one part switched off at a time. Nothing is retrained."""
 
 import copy
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
-from tqdm import tqdm
 
 from textsod.checkpoint import Checkpoint
+from textsod.config import SecondLook
 from textsod.datasets import Sample
-from textsod.evaluation.metrics import iou
-from textsod.evaluation.text import LARGE
+from textsod.evaluation.text import names_only
 from textsod.model.sfe import SCALE
 from textsod.pipeline import Pipeline
 
@@ -45,31 +43,18 @@ def variants(whole: Checkpoint) -> dict[str, Checkpoint]:
     saliency.head.add_module("saliency", _NoSaliency(saliency.head.saliency))
     sfe.head.add_module("sfe", _Bilinear())
     config = whole.text.config
-    vote = replace(
-        whole.text, config=replace(config, steering=replace(config.steering, vote=False))
-    )
-    parts = {"the DPT head": dpt, "the saliency broadcast": saliency, "SFE": sfe, "the vote": vote}
+    settings = {
+        "the vote": replace(config, steering=replace(config.steering, vote=False)),
+        "the second look": replace(config, second_look=SecondLook(small=0, doubtful=0, crops=0)),
+    }
+    parts = {"the DPT head": dpt, "the saliency broadcast": saliency, "SFE": sfe}
+    parts |= {name: replace(whole.text, config=changed) for name, changed in settings.items()}
     return {f"Without {name}": replace(whole, text=text) for name, text in parts.items()}
 
 
 def ablate(pipeline: Pipeline, samples: Sequence[Sample]) -> dict[str, list[float]]:
     """Each variant's IoUs on the Names pairs."""
-    models = {"Whole model": pipeline}
-    models |= {
-        name: pipeline.with_checkpoint(c) for name, c in variants(pipeline.checkpoint).items()
-    }
-    columns = defaultdict(list)
-    for sample in tqdm(samples, "Evaluating", unit="photo"):
-        regions = {name: mask() > 127 for name, mask in sample.regions.items()}
-        regions = {name: truth for name, truth in regions.items() if truth.mean() >= LARGE}
-        for title, model in models.items() if regions else ():
-            scene = model.encode(sample.path)
-            runs = {title: True}
-            if model is pipeline:
-                runs["Without PSOD steering"] = False
-            elif title == "Without SFE":
-                runs["Without SFE or steering"] = False
-            for row, steer in runs.items():
-                for name, truth in regions.items():
-                    columns[row].append(iou(scene.segment([name], steer=steer).mask > 0.5, truth))
-    return columns
+    columns = {"Whole model": names_only(pipeline, samples)}
+    for title, checkpoint in variants(pipeline.checkpoint).items():
+        columns[title] = names_only(pipeline.with_checkpoint(checkpoint), samples)
+    return columns | {"Without PSOD steering": names_only(pipeline, samples, steer=False)}

@@ -2,19 +2,28 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 from PIL import Image, ImageOps
 from tqdm import tqdm
 
 from psod_core.errors import InputError
 from psod_core.images import load_photo
 from textsod.datasets import pictures
+from textsod.datasets.folders import read_mask
+from textsod.evaluation.metrics import iou
 from textsod.pipeline import Pipeline
 from textsod.result import Result
 
 HEIGHT, ON_SIDE = 400, 0.85
+# MureCom's classes that COCO has, in MureCom's words.
+IN_COCO = (
+    "airplane", "bird", "book", "bottle", "bus", "cake", "car", "cat", "coffee cup",
+    "computer keyboard", "couch", "dog", "horse", "laptop", "mobile phone", "motorcycle", "person",
+    "toilet", "train",
+)  # fmt: skip
 
 
 def named_photos(root: Path) -> dict[str, list[Path]]:
@@ -60,16 +69,36 @@ def by_side(pipeline: Pipeline, photos: dict[str, list[Path]]) -> Iterator[float
             yield _on_side(scene.segment([f"the {name} on the {side}"]), seam, side == "left")
 
 
+def _with_strangers(
+    photos: dict[str, list[Path]], name: str
+) -> Iterator[tuple[Image.Image, int, bool]]:
+    """Each of a name's photos joined to another name's, the seam, and whether it is on the left."""
+    rng, others = random.Random(name), [other for other in photos if other != name]
+    sides = [rng.random() < 0.5 for _ in photos[name]]
+    for path, left in zip(photos[name], sides, strict=True):
+        partner = rng.choice(photos[rng.choice(others)])
+        yield *(join(path, partner) if left else join(partner, path)), left
+
+
 def in_groups(pipeline: Pipeline, photos: dict[str, list[Path]]) -> Iterator[float]:
-    """A group for each name and no text. Each photo has one of another name beside it."""
-    for name, paths in tqdm(photos.items(), "Finding what is common", unit="group"):
-        rng, others = random.Random(name), [other for other in photos if other != name]
-        sides = [rng.random() < 0.5 for _ in paths]
-        partners = [rng.choice(photos[rng.choice(others)]) for _ in paths]
-        joined: Sequence[tuple[Image.Image, int]] = [
-            join(path, partner) if left else join(partner, path)
-            for path, partner, left in zip(paths, partners, sides, strict=True)
-        ]
-        results = pipeline.iter_group([picture for picture, _ in joined])
-        for result, (_, seam), left in zip(results, joined, sides, strict=True):
+    """A group for each name and no text."""
+    for name in tqdm(photos, "Finding what is common", unit="group"):
+        joined = list(_with_strangers(photos, name))
+        results = pipeline.iter_group([picture for picture, _, _ in joined])
+        for result, (_, seam, left) in zip(results, joined, strict=True):
             yield _on_side(result, seam, left)
+
+
+def outside_coco(pipeline: Pipeline, photos: dict[str, list[Path]]) -> dict[str, list[float]]:
+    """The IoUs for each name that COCO lacks. A photo's mask is the PNG beside it."""
+    ious = defaultdict(list)
+    for name in tqdm([name for name in photos if name not in IN_COCO], "Evaluating", unit="name"):
+        joined = _with_strangers(photos, name)
+        for path, (picture, seam, left) in zip(photos[name], joined, strict=True):
+            own = Image.fromarray(read_mask(path.with_suffix(".png")))
+            truth = Image.new("L", picture.size)
+            size = seam if left else picture.width - seam, HEIGHT
+            truth.paste(own.resize(size, Image.Resampling.BILINEAR), (0 if left else seam, 0))
+            mask = pipeline.segment(picture, [name]).mask > 0.5
+            ious[name].append(iou(mask, np.asarray(truth) > 127))
+    return {"Outside COCO": [value for column in ious.values() for value in column], **ious}

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor, nn
 
-from psod_core.encoder import SaliencyConfig, standardise
 from psod_core.masks import resize
 from psod_core.precision import Precision
-from textsod.training.sam import box_masks
+from textsod.training.detr import detect
+from textsod.training.sam import box_masks, imagenet_pixels
 
 ONE_WORD = [[49406, 1937, 49407]]  # A word between CLIP's start and end tokens.
 
@@ -23,10 +23,6 @@ ONE_WORD = [[49406, 1937, 49407]]  # A word between CLIP's start and end tokens.
 def _pixels(photo: Image.Image, size: tuple[int, int]) -> Tensor:
     small = np.array(photo.resize(size, Image.Resampling.BILINEAR))
     return torch.from_numpy(small).permute(2, 0, 1)[None] / 255
-
-
-def _imagenet(photo: Image.Image, size: tuple[int, int]) -> Tensor:
-    return standardise(_pixels(photo, size), SaliencyConfig.mean, SaliencyConfig.std)
 
 
 class _Logits(nn.Module):
@@ -83,32 +79,21 @@ photo.save(sys.argv[2] + ".png", compress_level=1)
 
     @torch.no_grad()
     def __call__(self, photo: Image.Image) -> NDArray[np.float32]:
-        (logits,) = self.run(self.words, _imagenet(photo, self.SIZE).to(self.device))
+        (logits,) = self.run(self.words, imagenet_pixels(photo, self.SIZE).to(self.device))
         return resize(logits.reshape(1, *self.SIZE), photo.size[::-1])[0].sigmoid().cpu().numpy()
 
 
 class DetectorAndSAM:
     """DETR-R50's boxes that score .7 or more, masked by SAM 2.1 tiny."""
 
-    REPO, SHORT, LONG, SURE = "facebook/detr-resnet-50", 800, 1333, 0.7
+    SURE = 0.7
 
-    def __init__(self) -> None:
-        from transformers import DetrForObjectDetection
-
-        self.model: Any = DetrForObjectDetection.from_pretrained(self.REPO)
-
-    @torch.no_grad()
     def __call__(self, photo: Image.Image) -> NDArray[np.bool_]:
         """The mask of the likeliest class."""
-        scale = min(self.SHORT / min(photo.size), self.LONG / max(photo.size))
-        found = self.model(
-            _imagenet(photo, (round(scale * photo.width), round(scale * photo.height)))
-        )
-        scores, classes = found.logits[0].softmax(-1)[:, :-1].max(-1)
-        kept = (classes == classes[scores.argmax()]) & (scores >= min(self.SURE, scores.max()))
-        centres, sizes = (found.pred_boxes[0, kept] * torch.tensor(photo.size * 2)).split(2, 1)
-        boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], 1)
-        return np.asarray(box_masks(photo, boxes.tolist()).any(0))
+        names, scores, corners = detect(photo)
+        best = torch.tensor([name == names[int(scores.argmax())] for name in names])
+        boxes = corners[best & (scores >= scores.max().clamp_max(self.SURE))]
+        return np.asarray(box_masks(photo, (boxes * torch.tensor(photo.size * 2)).tolist()).any(0))
 
 
 class ISNet:

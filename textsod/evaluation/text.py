@@ -3,7 +3,7 @@
 import csv
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -42,6 +42,7 @@ class Answer(NamedTuple):
     name: str
     found: bool
     iou: float
+    looked_again: bool = False
 
 
 class Figure(NamedTuple):
@@ -93,9 +94,8 @@ def ask(
             mask = result.mask > 0.5
             if truth is not None and truth.shape != mask.shape:
                 raise InputError(f"{sample.path} isn't the size of its masks when it is upright")
-            answers.append(
-                Answer(sample, figure, name, result.found, 0 if truth is None else iou(mask, truth))
-            )
+            overlap, again = 0 if truth is None else iou(mask, truth), scene.looked_again(prompt)
+            answers.append(Answer(sample, figure, name, result.found, overlap, again))
             if figure != "names" or truth is None:
                 continue
             others = {
@@ -109,6 +109,26 @@ def ask(
                     Answer(sample, kind, name, other.found, iou(other.mask > 0.5, wanted))
                 )
     return answers
+
+
+def names_only(
+    pipeline: Pipeline,
+    samples: Sequence[Sample],
+    names: Collection[str] | None = None,
+    steer: bool = True,
+) -> list[float]:
+    """The IoUs of the Names pairs, or of those that have one of `names`."""
+    ious = []
+    for sample in tqdm(samples, "Evaluating", unit="photo"):
+        pairs = [
+            (name, truth)
+            for figure, name, _, truth in questions(sample, {})
+            if figure == "names" and truth is not None and (names is None or name in names)
+        ]
+        if pairs:
+            scene = pipeline.encode(sample.path)
+            ious += [iou(scene.segment([n], steer=steer).mask > 0.5, truth) for n, truth in pairs]
+    return ious
 
 
 def click(mask: Region, truth: Region) -> list[Point]:
@@ -129,7 +149,7 @@ def worst(pipeline: Pipeline, answers: Sequence[Answer]) -> list[Cell]:
     """The best guess for each of the lowest Names pairs."""
     cells = []
     lowest = sorted((a for a in answers if a.figure == "names"), key=lambda a: a.iou)
-    for sample, _, name, found, overlap in lowest[:CELLS]:
+    for sample, _, name, found, overlap, _ in lowest[:CELLS]:
         guess = pipeline.segment(sample.path, [name], threshold=0).mask > 0.5
         caption = f"{name}: {f'{overlap:.2f}' if found else 'not found'}"
         cells.append(Cell.of(sample.path, guess, sample.regions[name]() > 127, caption))
@@ -141,7 +161,7 @@ def summarise(answers: Sequence[Answer]) -> dict[str, Figure]:
     by: dict[str, list[Answer]] = defaultdict(list)
     for answer in answers:
         by[answer.figure].append(answer)
-    names, kinds = by.pop("names", []), by.pop("kinds", [])
+    names, small, kinds, absent = (by.pop(k, []) for k in ("names", "small", "kinds", "absent"))
     alike = defaultdict(list)
     for answer in by.pop("look-alike", []):
         alike[answer.sample].append(answer.found)
@@ -151,12 +171,15 @@ def summarise(answers: Sequence[Answer]) -> dict[str, Figure]:
         "Names, all but person": [a.iou for a in names if a.name != "person"],
         "Names, label map alone": [a.iou for a in by.pop("unsteered", [])],
         "Names, after one click": [a.iou for a in by.pop("clicked", [])],
-        "Small objects": [a.iou for a in by.pop("small", [])],
+        "Small objects": [a.iou for a in small],
         "Kinds": [a.iou for a in kinds],
         "Kinds, animal": [a.iou for a in kinds if a.name == "animal"],
         "Present but not found": [not a.found for a in names],
-        "Absent but found": [a.found for a in by.pop("absent", [])],
+        "Absent but found": [a.found for a in absent],
         "Look-alike found": [fmean(found) for found in alike.values()],
+        "Second looks, names": [a.looked_again for a in names],
+        "Second looks, small objects": [a.looked_again for a in small],
+        "Second looks, absent": [a.looked_again for a in absent],
         "Agreement with fp32": [a.iou for a in by.pop("agreement", [])],
     }
     figures = {

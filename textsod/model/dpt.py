@@ -4,6 +4,7 @@ from torch import Tensor, nn
 
 from psod_core.layers import ConvUnit, resample
 from textsod.model.aligned_encoder import Aligned
+from textsod.model.pixels import Pixels
 
 
 class DPTHead(nn.Module):
@@ -25,15 +26,13 @@ class DPTHead(nn.Module):
         self.project = nn.Linear(width, embedding, bias=False)
         nn.init.zeros_(self.project.weight)
 
-    def forward(self, aligned: Aligned, guide: Tensor) -> tuple[Tensor, Tensor]:
-        """Unit embeddings (B, N, D) on the guide's grid, and the residual that is in them."""
+    def forward(self, aligned: Aligned, guide: Tensor) -> Pixels:
+        """Embeddings on the guide's grid."""
         scale = aligned.dense.shape[-1] ** 0.5
         fused = self.readout(aligned.dense * scale)
         layers = aligned.layers.chunk(len(self.fusion), -1)[::-1]
         for layer, reassemble, fusion in zip(layers, self.reassemble, self.fusion, strict=True):
             fused = fusion(fused + self.dropout(reassemble(layer)))
         fused = self.refine(resample(fused, guide.shape[1]) + self.guide(guide))
-        residual: Tensor = self.project(self.dropout(self.norm(fused)) / (4 * scale))
-        pixels = resample(aligned.dense, guide.shape[1]) + residual
-        # The length's gradient is tiny, as cosines with text are, and costs a fifth of a step.
-        return pixels * pixels.detach().norm(dim=-1, keepdim=True).reciprocal(), residual
+        hidden = self.dropout(self.norm(fused)) / (4 * scale)
+        return Pixels.of(aligned.dense, hidden, self.project.weight.T)

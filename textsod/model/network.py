@@ -53,7 +53,7 @@ class TextHead(nn.Module):
 
     def embed(self, aligned: Aligned, guide: Guide) -> Space:
         """Put the photos' pixels in the common space."""
-        return self.common_space.place(aligned, self.dpt(aligned, guide.tokens)[0])
+        return self.common_space.place(aligned, self.dpt(aligned, guide.tokens))
 
     def answer(self, space: Space, guide: Guide, text: Tensor) -> Answer:
         """For (B, L, D) text embeddings."""

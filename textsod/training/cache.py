@@ -19,6 +19,7 @@ from textsod.model.sfe import guide_size
 from textsod.model.text_encoder import TextEncoder
 
 TEXT_BATCH = 32
+QUANTISED = ("guide", "layers")
 
 
 def fill(
@@ -41,13 +42,32 @@ def fill(
     return files
 
 
+def quantised(tokens: Tensor) -> tuple[Tensor, Tensor]:
+    """(N, C) features as a byte each, so that thousands of photos stay in memory, and each
+    channel's step.
+    """
+    steps = tokens.abs().amax(0) / 127 + 1e-8 if tokens.numel() else torch.ones(())
+    return (tokens / steps).round().to(torch.int8), steps
+
+
+def load_features(file: Path, dtype: torch.dtype = torch.float32) -> dict[str, Tensor]:
+    """One of `FeatureCache`'s files: "guide", "rgb" and the fields of `Aligned`.
+
+    `dtype` is that of the three large ones.
+    """
+    stored = load_file(file)
+    features = {n: stored[n].to(dtype).mul_(stored[f"{n} steps"].to(dtype)) for n in QUANTISED}
+    features["dense"] = stored["dense"].to(dtype)
+    return {**features, "whole": stored["whole"].float(), "rgb": stored["rgb"] / 255}
+
+
 class FeatureCache:
     """The text model's features, in a folder that is named after the encoders."""
 
     def __init__(self, root: Path, encoders: ImageEncoders) -> None:
         self.encoders = encoders
         self.folder = root / encoders.config.encoder_fingerprint()
-        self.photo_folder = self.folder / encoders.precision
+        self.photo_folder = self.folder / f"{encoders.precision}-bytes"
 
     def photos(self, samples: Iterable[Sample]) -> dict[Sample, Path]:
         """Each sample's feature file, encoding the photos that have none."""
@@ -55,12 +75,15 @@ class FeatureCache:
 
     def _encode(self, photo: Photo) -> dict[str, Tensor]:
         layers, output = self.encoders.saliency(photo)
+        aligned = self.encoders.aligned(photo, output)
         features = {
-            "guide": layers,
-            "rgb": photo.square(guide_size(layers.shape[1])),
-            **self.encoders.aligned(photo, output)._asdict(),
+            "rgb": (255 * photo.square(guide_size(layers.shape[1]))[0]).round().byte(),
+            "dense": aligned.dense[0].half(),
+            "whole": aligned.whole[0].half(),
         }
-        return {name: value[0].half() for name, value in features.items()}
+        for name, tokens in zip(QUANTISED, (layers, aligned.layers), strict=True):
+            features[name], features[f"{name} steps"] = quantised(tokens[0])
+        return features
 
     def phrases(self, phrases: Sequence[str]) -> Tensor:
         """(len(phrases), D) embeddings in fp32."""

@@ -23,6 +23,10 @@ class Source:
     per_name: int | None = None  # Keep at most this many photos with the same names.
     repeat: int = 1
     close_ups: int = 0  # Add this many crops around small objects.
+    photos: int | None = None  # Keep at most this many.
+    parts: bool = False  # Its names are of parts or stuff, which other sets show and don't label.
+    merge: dict[str, list[str]] = field(default_factory=dict)  # Names that become one, by that one.
+    drop: list[str] = field(default_factory=list)  # Names that aren't used.
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,9 @@ class Wording:
     senses: dict[str, list[str]] = field(default_factory=dict)
     kinds: dict[str, list[str]] = field(default_factory=dict)
     saliency_only: list[str] = field(default_factory=list)
+    paraphrases: Path | None = None
     held_out: Path | None = None
+    left_out: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -117,6 +123,7 @@ def read_recipe(path: Path, root: Path | None = None) -> Recipe:
         wording=replace(
             wording,
             wordnet=wording.wordnet and here / wording.wordnet,
+            paraphrases=wording.paraphrases and here / wording.paraphrases,
             held_out=wording.held_out and here / wording.held_out,
         ),
     )

@@ -26,15 +26,19 @@ def _model(size: int) -> Any:
     return Sam2Model.from_pretrained(REPO, revision=REVISION, config=config).eval()
 
 
+def imagenet_pixels(photo: Image.Image, size: tuple[int, int]) -> torch.Tensor:
+    """(1, 3, H, W), standardised as SAM 2.1, DETR and DINOv2 all expect."""
+    pixels = torch.tensor(np.array(photo.resize(size, Image.Resampling.BILINEAR)))
+    return standardise(pixels.permute(2, 0, 1)[None] / 255, SaliencyConfig.mean, SaliencyConfig.std)
+
+
 @torch.inference_mode()
 def box_masks(
     photo: Image.Image, boxes: Sequence[Sequence[float]], size: int = SIZE
 ) -> NDArray[np.bool_]:
     """(boxes, H, W), for boxes given as (x0, y0, x1, y1) in pixels."""
-    pixels = torch.tensor(np.array(photo.resize((size, size), Image.Resampling.BILINEAR)))
-    imagenet = SaliencyConfig.mean, SaliencyConfig.std  # SAM 2.1 and DINOv2 share these.
     logits = _model(size)(
-        pixel_values=standardise(pixels.permute(2, 0, 1)[None] / 255, *imagenet),
+        pixel_values=imagenet_pixels(photo, (size, size)),
         input_boxes=torch.tensor(boxes)[None] * size / torch.tensor(photo.size * 2),
         multimask_output=False,
     ).pred_masks[0]

@@ -1,12 +1,17 @@
 """A recipe's photos, split into those to train on and those to validate with."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from dataclasses import replace
+from functools import partial, reduce
 from math import ceil
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from psod_core.errors import InputError
 from psod_core.records import digest
-from textsod.datasets import Sample, read_dataset
+from textsod.datasets import Mask, Sample, read_dataset
 from textsod.training.close_ups import close_ups
 from textsod.training.recipe import Recipe, Source
 
@@ -47,4 +52,32 @@ def _read(source: Source) -> list[Sample]:
         seen[tuple(sample.regions)] += 1
         if source.per_name is None or seen[tuple(sample.regions)] <= source.per_name:
             kept.append(sample)
-    return kept
+    pairs = [(sample, _renamed(sample, source)) for sample in kept]
+    kept = [new for old, new in pairs if new.regions or not old.regions]
+    count = min(source.photos or len(kept), len(kept))
+    # Evenly spread, since the photos to validate with are the last in this order.
+    return [kept[index * len(kept) // count] for index in range(count)]
+
+
+def _renamed(sample: Sample, source: Source) -> Sample:
+    if not (source.merge or source.drop):
+        return replace(sample, parts=source.parts)
+    into = {old: new for new, olds in source.merge.items() for old in olds}
+    masks: dict[str, list[Mask]] = defaultdict(list)
+    instances: dict[str, list[Mask]] = defaultdict(list)
+    for name, mask in sample.regions.items():
+        if name not in source.drop:
+            masks[into.get(name, name)].append(mask)
+            instances[into.get(name, name)] += sample.instances.get(name, [])
+    return replace(
+        sample,
+        regions={name: partial(_union, parts) for name, parts in masks.items()},
+        searched={into.get(n, n): k for n, k in sample.searched.items() if n not in source.drop},
+        instances=dict(instances) if sample.instances else {},
+        unsure=[into.get(name, name) for name in sample.unsure],
+        parts=source.parts,
+    )
+
+
+def _union(masks: list[Mask]) -> NDArray[np.uint8]:
+    return reduce(np.maximum, (mask() for mask in masks))

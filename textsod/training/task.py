@@ -9,6 +9,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
+from psod_core.precision import DTYPES, Precision, reduced
 from textsod.checkpoint import Checkpoint
 
 T = TypeVar("T")
@@ -40,6 +41,12 @@ class Task(ABC):
             warm = min(1, (step + 1) / (0.03 * steps))
             optimiser.param_groups[0]["lr"] = rate * warm * cosine(step / steps)
             optimiser.step()
+
+
+def in_bf16(precision: Precision, device: torch.device) -> tuple[torch.autocast, torch.dtype]:
+    """Training's number format: bf16 if the encoders' is. Gradients in fp16 would need scaling."""
+    own: Precision = "bf16" if precision == "bf16" else "fp32"
+    return reduced(own, device), DTYPES.get(own, torch.float32)
 
 
 def cosine(progress: float) -> float:

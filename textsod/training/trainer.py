@@ -51,14 +51,18 @@ def train(recipe: Recipe, out: Path, cache: Path, device: str | None = None) -> 
 
 
 @contextmanager
-def _products_in(precision: Precision) -> Iterator[None]:
-    """A CPU with bf16 multiplies fp32 matrices in that, which takes a third off a step."""
+def _fast_arithmetic(precision: Precision) -> Iterator[None]:
+    """A CPU with bf16 multiplies fp32 matrices in that, and denormal gradients, which are slow,
+    become zeros. Each takes about a quarter off a step.
+    """
     backends: Any = torch.backends
     before = (products := backends.mkldnn.matmul).fp32_precision
     products.fp32_precision = "bf16" if precision == "bf16" else before
+    torch.set_flush_denormal(True)
     try:
         yield
     finally:
+        torch.set_flush_denormal(False)
         products.fp32_precision = before
 
 
@@ -103,7 +107,7 @@ class Run:
         torch.manual_seed(recipe.seed * 1_000_003 + turn)
         positions = range(turn * recipe.batch, (turn + 1) * recipe.batch)
         module.zero_grad()
-        with _products_in(choose_precision(recipe.precision, self.team.device)):
+        with _fast_arithmetic(choose_precision(recipe.precision, self.team.device)):
             loss = self.task.loss(positions, self.step / self.steps)
             loss.backward()
         if self.team.num_processes > 1:

@@ -36,6 +36,10 @@ def register(kinds: Commands) -> None:
     parser.add_argument("--choice", action="store_true", help="MQP's pick against each fixed token")
     parser = add("sides", _sides, "Choosing between joined photos.", "a folder for each name")
     parser.add_argument("--group", action="store_true", help="by what a group shares, with no text")
+    add("outside", _outside, "Names that COCO lacks, in joined photos.", "MureCom, or one like it")
+    parser = add("left-out", _left_out, "Classes that a checkpoint wasn't trained on.", COCO)
+    parser.add_argument("--without", required=True, help="the checkpoint that left them out")
+    parser.add_argument("--names", required=True, help="the classes, such as 'dog, teddy bear'")
     parser = add("edges", _edges, "Boundary IoU, with edges refined and not.", "a set with masks")
     parser.add_argument("--every", type=positive, default=1, help="take every so-manyth photo")
     parser.add_argument("--sam", action="store_true", help="compare with SAM 2.1 on the true box")
@@ -117,6 +121,28 @@ def _sides(options: argparse.Namespace) -> None:
 
     photos, measure = named_photos(options.data), in_groups if options.group else by_side
     _print(options, _means({"On the right side": list(measure(load_pipeline(options), photos))}))
+
+
+def _outside(options: argparse.Namespace) -> None:
+    from textsod.evaluation.joined import named_photos, outside_coco
+
+    _print(options, _means(outside_coco(load_pipeline(options), named_photos(options.data))))
+
+
+def _left_out(options: argparse.Namespace) -> None:
+    from textsod.checkpoint import Checkpoint
+    from textsod.datasets import read_dataset
+    from textsod.evaluation.text import names_only
+
+    names = [name.strip() for name in options.names.split(",")]
+    samples, pipeline = read_dataset(options.data), load_pipeline(options)
+    other = pipeline.with_checkpoint(Checkpoint.load(options.without))
+    models = {"Trained on": pipeline, "Left out": other}
+    figures = _means({title: names_only(model, samples, names) for title, model in models.items()})
+    if figures and figures["Trained on"][0]:
+        (trained, pairs), (left_out, _) = figures.values()
+        figures["Left out / trained on"] = left_out / trained, pairs
+    _print(options, figures)
 
 
 def _edges(options: argparse.Namespace) -> None:

@@ -22,7 +22,7 @@ from textsod.training.edges.rough import rough_masks
 from textsod.training.muon import muon_and_adam
 from textsod.training.recipe import Recipe
 from textsod.training.split import Split
-from textsod.training.task import Figures, Task, in_epochs
+from textsod.training.task import Figures, Task, in_bf16, in_epochs
 
 COMPOSITES = 0.4  # Their share of a batch.
 TILES = 5  # For each detailed crop.
@@ -49,8 +49,8 @@ class EdgeTask(Task):
             raise InputError("the data has no saliency mask that shows what the model finds")
         self.identity = [rough[sample].name for sample in self.training.samples]
         self.epochs, self.fewest, self.rate = (4, 60, 2e-4) if recipe.init else (40, 2000, 2e-3)
-        self.fast = torch.autocast(device.type, torch.bfloat16, psod.precision == "bf16")
-        self.optimisers = muon_and_adam(self.network)
+        self.fast, dtype = in_bf16(psod.precision, device)
+        self.optimisers = muon_and_adam(self.network, dtype)
 
     def loss(self, positions: range, progress: float) -> Tensor:
         crops = self._batch(self.training, positions, COMPOSITES)

@@ -21,7 +21,7 @@ from textsod.datasets import Mask, Sample
 from textsod.encoders import ImageEncoders
 from textsod.model.aligned_encoder import Aligned
 from textsod.prompts import tidy
-from textsod.training.cache import FeatureCache, fill
+from textsod.training.cache import FeatureCache, fill, load_features, quantised
 
 
 @dataclass(frozen=True)
@@ -83,13 +83,8 @@ def make_items(
 
 def _encode(psod: PSOD, photo: Photo) -> dict[str, Tensor]:
     rgb = photo.square(psod.network.config.photo_size)[0]
-    return {"rgb": (255 * rgb).round().byte(), **_quantise(psod.layers(photo)[0])}
-
-
-def _quantise(layers: Tensor) -> dict[str, Tensor]:
-    """A byte for each feature, so that ten thousand photos stay in the page cache."""
-    steps = layers.abs().amax(0) / 127 + 1e-8 if layers.numel() else torch.ones(())
-    return {"layers": (layers / steps).round().to(torch.int8), "steps": steps}
+    layers, steps = quantised(psod.layers(photo)[0])
+    return {"rgb": (255 * rgb).round().byte(), "layers": layers, "steps": steps}
 
 
 @torch.no_grad()
@@ -103,8 +98,8 @@ def _maps(samples: list[Sample], text: TextModel, psod: PSOD, root: Path) -> dic
     missing = [sample for sample in samples if not files[sample].exists()]
     for sample in tqdm(missing, "Mapping names", unit="photo", disable=not missing):
         if not files[sample].exists():
-            stored = load_file(features[sample])
-            stored = {name: value[None].float().to(psod.device) for name, value in stored.items()}
+            stored = load_features(features[sample])
+            stored = {name: value[None].to(psod.device) for name, value in stored.items()}
             guide = head.guide(stored["guide"])
             space = head.embed(Aligned(*(stored[name] for name in Aligned._fields)), guide)
             words = torch.stack([embeddings[name] for name in sample.regions]).to(psod.device)

@@ -21,7 +21,7 @@ from textsod.training.psod.losses import joint_loss
 from textsod.training.psod.validation import validate
 from textsod.training.recipe import Recipe
 from textsod.training.split import Split
-from textsod.training.task import Figures, Task, cosine, in_epochs
+from textsod.training.task import Figures, Task, cosine, in_bf16, in_epochs
 
 PATIENCE = 5  # Validations without a lower error, after which the paper cuts MQP's rate tenfold.
 
@@ -40,9 +40,9 @@ class PSODTask(Task):
             raise InputError("the data has no saliency masks or rated masks to learn from")
         self.identity = [item.file.name for item in self.training]
         self.epochs, self.fewest, self.rate = (4, 60, 2e-4) if recipe.init else (8, 300, 3e-3)
-        self.fast = torch.autocast(device.type, torch.bfloat16, psod.precision == "bf16")
+        self.fast, dtype = in_bf16(psod.precision, device)
         if recipe.joint.optimiser == "muon":
-            self.optimisers = muon_and_adam(self.network)
+            self.optimisers = muon_and_adam(self.network, dtype)
         else:
             quality = self.network.quality_weights()
             rest = [w for w in self.network.parameters() if not any(w is q for q in quality)]

@@ -36,7 +36,7 @@ def instances_and_unions(sample: Sample) -> list[Pixels]:
     if not (named := prominent_instances(sample)):
         return []
     singles = [mask for _, mask in named]
-    front = [mask for name, mask in named if sample.searched[name] not in BACKDROPS] or singles
+    front = [mask for name, mask in named if sample.searched.get(name) not in BACKDROPS] or singles
     answers = [np.maximum.reduce(front), *singles, np.maximum.reduce(singles)]
     return list({answer.tobytes(): answer for answer in answers}.values())
 

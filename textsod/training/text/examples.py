@@ -21,8 +21,14 @@ UBIQUITOUS = 0.2  # A name in more photos than this ("person") may well be in an
 class Lexicon:
     """The vocabulary as tensors: C concepts, with an embedding for each of their phrases."""
 
-    def __init__(self, concepts: Mapping[str, Concept], embeddings: Mapping[str, Tensor]) -> None:
+    def __init__(
+        self,
+        concepts: Mapping[str, Concept],
+        embeddings: Mapping[str, Tensor],
+        kinds: Sequence[str] = (),
+    ) -> None:
         self.index = {name: i for i, name in enumerate(concepts)}
+        self.kinds = self.mask(kinds)
         self.phrases = [torch.stack([embeddings[p] for p in c.phrases]) for c in concepts.values()]
         self.names = torch.stack([phrases[0] for phrases in self.phrases])  # (C, D)
         self.centre = self.names.mean(0)
@@ -61,15 +67,18 @@ class Example:
         self.covers[range(len(self.own)), self.own] = True
         narrower = lexicon.is_a[:, self.own].T & ~self.searched  # A dog may be a beagle.
         self.excludes = ~self.covers & ~narrower & (self.searched | ~doubtful)
-        self.absent = self.excludes.all(0) & (bool(self.own) | self.searched)
-
-    def features(self) -> dict[str, Tensor]:
-        """The cached tensors, in fp16."""
-        return load_file(self.file)
+        # With a chair that has no mask, "furniture" has none either, and "rocker" may be there.
+        unsure = lexicon.mask(sample.unsure)
+        related = (lexicon.is_a[unsure] | lexicon.is_a[:, unsure].T).any(0)
+        related |= len(self.names) < len(sample.regions)  # A name that was left out may be any.
+        self.unknown = unsure | (related & ~self.searched)
+        trusted = self.searched | (bool(self.own) and not sample.parts)
+        self.absent = self.excludes.all(0) & trusted & ~self.unknown
+        self.absent &= self.searched | ~doubtful
 
     def _read(self, masks: Sequence[Mask]) -> Tensor:
-        features = self.features()
-        (height, width), side = features["shape"].tolist(), features["rgb"].shape[-1]
+        stored = load_file(self.file)
+        (height, width), side = stored["shape"].tolist(), stored["rgb"].shape[-1]
         small = torch.zeros(len(masks), side, side, dtype=torch.uint8)
         for index, mask in enumerate(masks):
             small[index] = self.sample.shrunk(mask, (height, width), side)
@@ -91,17 +100,17 @@ class Example:
 
     @cached_property
     def areas(self) -> Tensor:
-        """(C,): the share of the photo that each concept covers."""
-        return self.regions.float().mean((1, 2)) / 255 @ self.covers.float()
+        """(C,): the share of the photo that each concept covers, or 0 if that is unknown."""
+        return self.regions.float().mean((1, 2)) / 255 @ self.covers.float() * ~self.unknown
 
 
 def make_examples(
     samples: Sequence[Sample], files: Mapping[Sample, Path], lexicon: Lexicon
 ) -> list[Example]:
     """Join samples to their features."""
-    searched = [sample for sample in samples if sample.searched]
+    searched = [sample for sample in samples if sample.searched and not sample.parts]
     counts = Counter(name for sample in searched for name in sample.regions)
-    doubtful = lexicon.mask(
-        [n for n, count in counts.items() if count > UBIQUITOUS * len(searched)]
-    )
+    common = [name for name, count in counts.items() if count > UBIQUITOUS * len(searched)]
+    parts = {name for sample in samples if sample.parts for name in sample.regions}
+    doubtful = lexicon.mask([*common, *parts])
     return [Example(sample, files[sample], lexicon, doubtful) for sample in samples]

@@ -7,6 +7,7 @@ from torch.nn.functional import avg_pool2d, binary_cross_entropy_with_logits, so
 from psod_core.layers import to_grid
 from psod_core.losses import mask_loss
 from textsod.model.network import TextHead
+from textsod.model.pixels import Pixels
 from textsod.model.sfe import SCALE
 from textsod.training.text.sampler import Batch
 
@@ -26,9 +27,9 @@ CROP = 10  # SFE is local, so it learns from a crop of this many patches a side,
 def losses(head: TextHead, batch: Batch, names: Tensor) -> dict[str, Tensor]:
     """Each term of `WEIGHTS`. `names` holds the (C, D) embeddings of the vocabulary."""
     guide = head.guide(batch.guide)
-    pixels, residual = head.dpt(batch.aligned, guide.tokens)
+    pixels = head.dpt(batch.aligned, guide.tokens)
     answer = head.answer(head.common_space.place(batch.aligned, pixels), guide, batch.text)
-    logits = torch.cat([guide.saliency, answer.logits], 1)
+    logits = torch.cat([guide.saliency, answer.logits], 1).float()
     targets = avg_pool2d(batch.masks, SCALE)
     coarse = mask_loss(logits, targets)
     return {
@@ -39,7 +40,7 @@ def losses(head: TextHead, batch: Batch, names: Tensor) -> dict[str, Tensor]:
         "edges": _edge_loss(head, batch, to_grid(guide.tokens), logits, targets),
         "pixels": _pixel_loss(pixels, batch, names),
         # Staying near the pretrained read-out keeps the words that training never sees.
-        "drift": residual[:, ::7].square().sum(-1).mean(),
+        "drift": pixels.drift(),
     }
 
 
@@ -47,10 +48,9 @@ def _mean(values: Tensor, where: Tensor) -> Tensor:
     return (values * where).sum() / where.sum().clamp_min(1)
 
 
-def _pixel_loss(pixels: Tensor, batch: Batch, names: Tensor) -> Tensor:
+def _pixel_loss(pixels: Pixels, batch: Batch, names: Tensor) -> Tensor:
     """At each point, every name that is true of it should beat all those that are false."""
-    chosen = pixels.gather(1, batch.points[..., None].expand(-1, -1, pixels.shape[-1]))
-    logits = PIXEL_TEMPERATURE * chosen @ names.T
+    logits = PIXEL_TEMPERATURE * (pixels.at(batch.points) @ names.T).float()
     rivals = logits.masked_fill(~batch.point_is_not, -1e4).logsumexp(-1, keepdim=True)
     return _mean(softplus(rivals - logits), batch.point_is)
 
@@ -79,4 +79,4 @@ def _edge_loss(
         )
     guide, rgb, coarse, truth = map(torch.stack, zip(*crops, strict=True))
     fine = head.sfe(coarse, head.sfe.guidance(guide, rgb))[:, 0]
-    return _mean(mask_loss(fine, truth), batch.known.any(1))
+    return _mean(mask_loss(fine.float(), truth), batch.known.any(1) & batch.sharp)

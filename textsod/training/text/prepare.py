@@ -35,7 +35,8 @@ def prepare(recipe: Recipe, split: Split, cache_folder: Path, device: torch.devi
     init = TextModel.load(recipe.init) if recipe.init else None
     config = init.config if init else recipe.model or ModelConfig()
     samples = list(dict.fromkeys(split.training + split.validation))
-    names = {name for sample in samples for name in [*sample.regions, *sample.searched]}
+    names = {name: "" for sample in samples for name in [*sample.regions, *sample.searched]}
+    names |= {name: kind for sample in samples for name, kind in sample.searched.items() if kind}
     vocabulary = build_vocabulary(names, recipe.wording)
     if not vocabulary:
         raise InputError(
@@ -46,7 +47,8 @@ def prepare(recipe: Recipe, split: Split, cache_folder: Path, device: torch.devi
 
     cache = FeatureCache(cache_folder, ImageEncoders(config, device, recipe.precision))
     phrases = sorted({phrase for concept in vocabulary.values() for phrase in concept.phrases})
-    lexicon = Lexicon(vocabulary, dict(zip(phrases, cache.phrases(phrases), strict=True)))
+    embeddings = dict(zip(phrases, cache.phrases(phrases), strict=True))
+    lexicon = Lexicon(vocabulary, embeddings, list(recipe.wording.kinds))
     examples = {e.sample: e for e in make_examples(samples, cache.photos(samples), lexicon)}
     for example in tqdm(examples.values(), "Reading masks", unit="photo"):
         _ = example.regions, example.saliency  # A bad mask stops the run now, not an hour in.

@@ -11,6 +11,7 @@ from torch.nn.functional import avg_pool2d
 from psod_core.layers import mirror
 from textsod.model.aligned_encoder import Aligned
 from textsod.model.sfe import SCALE
+from textsod.training.cache import load_features
 from textsod.training.task import in_epochs
 from textsod.training.text.examples import MIN_AREA, Example
 
@@ -27,6 +28,7 @@ class Batch(NamedTuple):
     masks: Tensor  # (B, 1 + L, S, S): saliency, then the labels
     known: Tensor  # (B, 1 + L): whether that mask is known and not empty
     absent: Tensor  # (B, L): whether the label is known not to be there
+    sharp: Tensor  # (B,): whether its masks are good enough to learn edges from
     points: Tensor  # (B, P): patches that lie within a named region
     point_is: Tensor  # (B, P, C)
     point_is_not: Tensor  # (B, P, C)
@@ -42,7 +44,10 @@ class Sampler:
 
     POINTS = 48
 
-    def __init__(self, examples: Sequence[Example], nouns: Tensor, labels: int, seed: int) -> None:
+    def __init__(
+        self, examples: Sequence[Example], nouns: Tensor, labels: int, seed: int, dtype: torch.dtype
+    ) -> None:
+        self.dtype = dtype  # Of the features.
         self.examples, self.nouns, self.labels, self.seed = examples, nouns, labels, seed
         self.lexicon = examples[0].lexicon
         self.counts = sum((e.covers.any(0) for e in examples), torch.zeros(len(self.lexicon.index)))
@@ -51,16 +56,15 @@ class Sampler:
         """The photos at these places in the run's order."""
         drawn = in_epochs(self.examples, positions, self.seed)
         rows = [self._row(example, random.Random(seed)) for example, seed in drawn]
-        stacked = map(torch.stack, zip(*rows, strict=True))
-        return Batch(*(part.float() if part.is_floating_point() else part for part in stacked))
+        return Batch(*map(torch.stack, zip(*rows, strict=True)))
 
     def _row(self, example: Example, rng: random.Random) -> tuple[Tensor, ...]:
         """One photo's share of each field of `Batch`."""
-        features = example.features()
-        present, absent = self._labels(example, features["whole"].float(), rng)
+        features = load_features(example.file, self.dtype)
+        present, absent = self._labels(example, features["whole"], rng)
         text = [self.lexicon.say(concept, rng) for concept in present + absent]
         # A small vocabulary runs out of absent names. A random noun is nearly always absent, too.
-        fit = self.nouns @ features["whole"].float()
+        fit = self.nouns @ features["whole"]
         unlikely = (fit < fit.quantile(0.95)).nonzero()[:, 0].tolist()
         text += [self.nouns[rng.choice(unlikely)] for _ in range(self.labels - len(text))]
 
@@ -83,6 +87,7 @@ class Sampler:
             masks,
             masks.flatten(1).amax(1) > 0,
             torch.arange(self.labels) >= len(present),
+            torch.tensor(not example.sample.parts),
             *self._points(example, regions, rng),
         )
 
@@ -91,21 +96,27 @@ class Sampler:
     ) -> tuple[list[int], list[int]]:
         """Concepts that are there, then ones that aren't, a good share of them look-alikes."""
         own = self.lexicon.mask(example.names)
-        weights = example.areas.sqrt() * (example.areas >= MIN_AREA) * torch.where(own, 1, 0.25)
-        most = min(self.labels - 2, int((own & (weights > 0)).sum()) + (rng.random() < 0.35))
+        weights = example.areas.sqrt() * (example.areas >= MIN_AREA)
+        weights *= torch.where(own, 1, torch.where(self.lexicon.kinds, 0.5, 0.25))
+        most = min(self.labels - 2, int((own & (weights > 0)).sum()) + (rng.random() < 0.45))
         present = _draw(weights, max(most, 1), rng)
 
         # Absent names come about as often as present ones, so a word alone gives nothing away.
         weights = example.absent * self.counts.sqrt()
-        if example.searched.any():
-            weights = weights * torch.where(example.searched, 1, 0.15)
+        hard = weights
+        if example.searched.any():  # In a scene, a tempting name that nobody looked for is there.
+            weights, hard = (
+                weights * torch.where(example.searched, 1, 0.15),
+                hard * example.searched,
+            )
         fit = self.lexicon.names @ whole
         tempting = ((fit - fit.mean()) / fit.std(correction=0).clamp_min(1e-6)).exp()
         absent: list[int] = []
         for _ in range(self.labels - len(present)):
             alike = (8 * self.lexicon.likeness[rng.choice(present)]).exp() if present else tempting
-            absent += _draw(weights * rng.choice([torch.ones(()), tempting, alike, alike]), 1, rng)
-            weights[absent] = 0
+            odds = rng.choice([weights, hard * tempting, hard * alike, hard * alike]).clone()
+            odds[absent] = 0
+            absent += _draw(odds, 1, rng)
         return present, absent
 
     def _points(self, example: Example, regions: Tensor, rng: random.Random) -> list[Tensor]:
@@ -114,12 +125,13 @@ class Sampler:
         inside = avg_pool2d(regions[:, None].float(), SCALE).flatten(1) > 0.6 * 255  # (regions, N)
         if not inside.any():
             return [torch.zeros(self.POINTS, dtype=torch.long), nothing, nothing]
-        # Where regions overlap, the smaller is in front: a pizza on its table.
+        # A point goes by its smallest region, but a pizza on a table is of the table too.
         sizes = inside.sum(1, keepdim=True).float()
         size, owner = torch.where(inside, sizes, torch.inf).min(0)
         weights = size.pow(-0.6) * self.counts[example.own][owner].pow(-0.2)
         points = torch.tensor(rng.choices(range(len(size)), weights.tolist(), k=self.POINTS))
-        return [points, example.covers[owner[points]], example.excludes[owner[points]]]
+        true = (inside[:, points].T.float() @ example.covers.float()).bool()
+        return [points, true, example.excludes[owner[points]] & ~true]
 
 
 def _draw(weights: Tensor, count: int, rng: random.Random) -> list[int]:

@@ -13,6 +13,7 @@ from psod_core.layers import to_grid
 from textsod.config import Calibration
 from textsod.model.aligned_encoder import Aligned
 from textsod.model.network import TextHead
+from textsod.training.cache import load_features
 from textsod.training.text.examples import MIN_AREA, Example
 
 LARGE = 0.03  # The share of a photo from which an object counts in Names.
@@ -84,6 +85,8 @@ class Validation:
 def _questions(example: Example) -> list[tuple[str, int, int]]:
     """(kind, concept, index of its phrase)."""
     rng, lexicon = random.Random(example.sample.path.stem), example.lexicon
+    if example.sample.parts:
+        return [("parts", c, 0) for c in example.own if example.areas[c] >= MIN_AREA]
     questions = []
     for concept in example.own:
         if example.areas[concept] >= LARGE:
@@ -113,7 +116,7 @@ def validate(head: TextHead, examples: Sequence[Example]) -> Validation:
     device = head.common_space.nouns.device
     ious, presence = defaultdict(list), defaultdict(list)
     for example in examples:
-        features = {name: t[None].float().to(device) for name, t in example.features().items()}
+        features = {name: t[None].to(device) for name, t in load_features(example.file).items()}
         guide = head.guide(features["guide"])
         maps = [("saliency", guide.saliency[0, 0], mask > 127) for mask in example.saliency]
         if questions := _questions(example):

@@ -1,0 +1,108 @@
+"""Boxes to masks: SAM 2.1's, mended where they differ from those that people draw."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+from scipy import ndimage
+from scipy.spatial import ConvexHull
+
+from psod_core.errors import InputError
+from psod_core.precision import CPU, choose_precision, reduced
+from textsod.training.labelling.writer import Labels
+from textsod.training.sam import box_masks
+
+Region = NDArray[np.bool_]
+# Four times as fast as SAM's own 1024 px, and finer than the masks that training reads.
+TEACHER_SIZE = 448
+GROW, SHRINK = 0.014, 0.010  # Of the photo's side. SAM leaves speckles and stops short of edges.
+CROWD = 13  # COCO boxes about this many of a name, and leaves the rest to a crowd's mask.
+LARGE, SCRAP = 0.05, 0.2  # In a box of this share of the photo, a mask of this share is a scrap.
+SAME = 0.5  # The IoU from which two names have got one thing, as a chair does its sitter.
+TOLERATED = 0.3  # The share of a name's boxes, by area, that may have failed in those two ways.
+HELD = 0.8  # A thing with this share of itself in a solid thing's box is on it or in it.
+IN_FRONT = ("person", "animal", "furniture")  # Supercategories that a solid thing doesn't hold.
+
+
+class Boxed(NamedTuple):
+    """A name, and (x0, y0, x1, y1) as shares of the photo's sides."""
+
+    name: str
+    corners: Sequence[float]
+
+
+@dataclass(frozen=True)
+class BoxTeacher:
+    """`kinds` has each name's supercategory. A `solid` name takes in what is on it or in it."""
+
+    kinds: Mapping[str, str]
+    solid: Collection[str] = ()
+
+    def __post_init__(self) -> None:
+        if unknown := [name for name in self.solid if name not in self.kinds]:
+            raise InputError(f"{unknown[0]!r} can't be solid, since it isn't one of the classes")
+
+    def __call__(self, rgb: NDArray[np.uint8], boxes: Sequence[Boxed]) -> Labels:
+        if not boxes:
+            return Labels([])
+        photo = Image.fromarray(rgb)
+        corners = np.array([box.corners for box in boxes]) * (photo.size * 2)
+        with reduced(choose_precision("auto", CPU), CPU):
+            masks = box_masks(photo, corners.tolist(), TEACHER_SIZE)
+        return self.mended(boxes, masks)
+
+    def mended(self, boxes: Sequence[Boxed], masks: Region) -> Labels:
+        """From a (boxes, H, W) mask for each box."""
+        names = np.array([box.name for box in boxes])
+        frames = np.stack([_frame(box, masks.shape[1:]) for box in boxes])
+        grow, shrink = (2 * round(share * max(masks.shape[1:])) + 1 for share in (GROW, SHRINK))
+        masks = ndimage.maximum_filter(masks, grow, axes=(1, 2))
+        masks = ndimage.minimum_filter(masks, shrink, axes=(1, 2)) & frames
+
+        flat = torch.from_numpy(masks[:, ::4, ::4]).flatten(1).float()
+        shared = (flat @ flat.T).numpy()
+        areas, room = shared.diagonal(), frames[:, ::4, ::4].sum((1, 2))
+        twins = (shared > SAME * (areas + areas[:, None] - shared)) & (names != names[:, None])
+        ahead = np.array([self.kinds.get(name) in IN_FRONT for name in names])
+        solid, people = np.isin(names, list(self.solid)), np.isin(names, ["person"])
+        # Of two names for one thing, a person's is nearly always the right one.
+        failed = twins.any(1) & ~people & ~solid
+        failed |= (room > LARGE * flat.shape[1]) & (areas < SCRAP * room) & ~solid
+        unsure = {
+            name
+            for name in names[failed]
+            if np.average(failed[names == name], weights=room[names == name] + 1) > TOLERATED
+        }
+        unsure |= {name for name, count in Counter(names).items() if count >= CROWD}
+
+        mended = list(masks)
+        for index in np.flatnonzero(solid):
+            others = names != names[index]
+            inside = (masks[:, ::4, ::4] & frames[index, ::4, ::4]).sum((1, 2))
+            held = others & ~ahead & (inside > HELD * areas)
+            whole = _hull(masks[index] | masks[held].any(0))
+            mended[index] = whole & frames[index] & ~masks[others & ahead].any(0)
+        kept = [(str(n), m) for n, m in zip(names, mended, strict=True) if n not in unsure]
+        return Labels(kept, unsure=set(map(str, unsure)))
+
+
+def _frame(box: Boxed, shape: tuple[int, ...]) -> Region:
+    x0, y0, x1, y1 = np.rint(np.clip(box.corners, 0, 1) * (shape[::-1] * 2)).astype(int)
+    frame = np.zeros(shape, bool)
+    frame[y0:y1, x0:x1] = True
+    return frame
+
+
+def _hull(region: Region) -> Region:
+    rim = np.argwhere(region & ~ndimage.binary_erosion(region))[:, ::-1]
+    if len(rim) < 3:
+        return region
+    corners = rim[ConvexHull(rim, qhull_options="QJ").vertices]  # QJ copes with a straight line.
+    picture = Image.fromarray(region)
+    ImageDraw.Draw(picture).polygon(corners.ravel().tolist(), 1)
+    return np.asarray(picture)
