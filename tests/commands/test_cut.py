@@ -48,7 +48,7 @@ def test_all_writes_every_candidate_with_its_scores(photo, two_cups, pipeline):
     assert len(rows) >= 3
     for row, candidate in zip(rows, candidates, strict=True):
         assert (row["quality"], row["match"]) == (candidate.quality, candidate.match)
-        assert np.array_equal(Image.open(row["output"]), np.rint(255 * candidate.mask))
+        assert np.abs(Image.open(row["output"]) - 255 * candidate.mask).max() < 0.501  # Rounded.
 
 
 def test_boxes_points_and_exclusions_reach_the_model(photo, coffee_scene):

@@ -37,7 +37,8 @@ def test_a_batch_gives_masks_cutouts_and_scores(coffee, chelsea, coffee_scene):
 
 def test_a_candidate_can_be_chosen(two_cups):
     both, one = (run("TextsodSegment", two_cups, text="cup", candidate=n)["mask"] for n in (0, 1))
-    assert 0.4 < one.sum() / both.sum() < 0.6
+    cups = [sorted(mask[0, 140, [290, 910]].tolist()) for mask in (both, one)]
+    assert cups == [[1, 1], [0, 1]]
 
 
 def test_what_a_batch_has_in_common(chelsea):
