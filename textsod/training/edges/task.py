@@ -1,7 +1,6 @@
 """The edge refiner as a task for the training loop."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -106,10 +105,6 @@ class EdgeTask(Task):
             for name, pairs in errors.items()
         }
         return figures, replace(self.other, edges=self.network)
-
-    def update(self, rate: float, step: int, steps: int, log: Sequence[Figures]) -> None:
-        with self.fast:
-            super().update(rate, step, steps, log)
 
 
 def _loss(logits: Tensor, _: Tensor, truth: Tensor, weights: Tensor) -> Tensor:

@@ -60,8 +60,7 @@ class PSODTask(Task):
 
     def update(self, rate: float, step: int, steps: int, log: Sequence[Figures]) -> None:
         if self.recipe.joint.optimiser == "muon":
-            with self.fast:
-                return super().update(rate, step, steps, log)
+            return super().update(rate, step, steps, log)
         masks, quality = self.optimisers[0].param_groups
         masks["lr"] = rate * cosine(step / steps)
         quality["lr"] = rate / 10 ** plateaus([row.get("quality error", 0) for row in log])

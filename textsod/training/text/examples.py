@@ -74,7 +74,6 @@ class Example:
         self.unknown = unsure | (related & ~self.searched)
         trusted = self.searched | (bool(self.own) and not sample.parts)
         self.absent = self.excludes.all(0) & trusted & ~self.unknown
-        self.absent &= self.searched | ~doubtful
 
     def _read(self, masks: Sequence[Mask]) -> Tensor:
         stored = load_file(self.file)
