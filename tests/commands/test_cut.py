@@ -56,7 +56,7 @@ def test_boxes_points_and_exclusions_reach_the_model(photo, coffee_scene):
     assert main(["cut", "coffee.jpg", "--mask", "-o", "m.png", "--exclude", "spoon", *options]) == 0
     points = [(290, 140, True), (170, 300, False)]
     expected = coffee_scene.segment(box=(150, 0, 450, 330), points=points, exclude="spoon")
-    assert np.array_equal(Image.open("m.png"), np.rint(255 * expected.mask))
+    assert np.abs(Image.open("m.png") - 255 * expected.mask).max() < 0.501  # Rounded.
 
 
 def test_not_found_is_status_1_and_writes_nothing(photo, capsys):
