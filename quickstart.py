@@ -33,8 +33,8 @@ def install(target: str) -> None:
 
 
 if __name__ == "__main__":
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit("textsod needs Python 3.11 or newer")
+    if sys.version_info < (3, 14):  # noqa: UP036
+        sys.exit("textsod needs Python 3.14 or newer")
     if sys.argv[1:2] == ["test"]:
         install(".[dev]")
         run("pytest", *sys.argv[2:])

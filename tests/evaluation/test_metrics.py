@@ -1,15 +1,15 @@
+from itertools import product
+from pathlib import Path
+
 import numpy as np
-import py_sod_metrics as reference
 import pytest
-from hypothesis import example, given
-from hypothesis import strategies as st
 from scipy import ndimage
 
 from textsod.evaluation.metrics import average, measure
 from textsod.evaluation.pluralistic import Matches, figures
 from textsod.evaluation.text import click
 
-KINDS = st.sampled_from(["soft", "binary", "faint", "empty", "full"])
+KINDS = ["soft", "binary", "faint", "empty", "full"]
 
 
 def draw(kind, rng, shape):
@@ -19,28 +19,22 @@ def draw(kind, rng, shape):
     return (255 * masks.get(kind, 1 + 0 * soft)).astype(np.uint8)
 
 
-@pytest.mark.filterwarnings("ignore:This class will be removed")
-@given(pairs=st.lists(st.tuples(KINDS, KINDS), min_size=1, max_size=3), seed=st.integers(0, 99))
-@example(pairs=[("empty", "empty"), ("full", "full")], seed=0)
-@example(pairs=[("empty", "full"), ("full", "empty"), ("soft", "empty"), ("soft", "full")], seed=0)
-def test_every_metric_agrees_with_pysodmetrics(pairs, seed):
-    rng, ours, theirs = np.random.default_rng(seed), [], {}
-    names = ("Smeasure", "MAE", "Fmeasure", "Emeasure", "WeightedFmeasure")
-    meters = [getattr(reference, name)() for name in names]
-    for kinds in pairs:
-        shape = rng.integers(20, 60, 2)
-        guess, truth = (draw(kind, rng, shape) for kind in kinds)
-        ours.append(measure(guess, truth > 128))
-        for meter in meters:
-            meter.step(guess, truth)
-    for meter in meters:
-        theirs |= meter.get_results()
-    f, e, pr = theirs["fm"], theirs["em"], theirs["pr"]
-    expected = [theirs["sm"], theirs["mae"], theirs["wfm"], f["adp"], e["adp"]]
-    for got, wanted in zip(
-        average(ours), [*expected, f["curve"], e["curve"], pr["p"], pr["r"]], strict=True
-    ):
-        np.testing.assert_allclose(got, wanted, atol=1e-4)
+def pairs():
+    rng = np.random.RandomState(0)  # Unlike a Generator's, its numbers are the same in any NumPy.
+    for kinds in product(KINDS, KINDS):
+        shape = rng.randint(20, 60, 2)
+        yield [draw(kind, rng, shape) for kind in kinds]
+
+
+def test_every_metric_agrees_with_pysodmetrics():
+    """Its answers are recorded, since installing it would hold NumPy and scikit-image back."""
+    each = [measure(guess, truth > 128) for guess, truth in pairs()]
+    ours = [
+        np.hstack([*row[:5], *([*curve[::51], curve.mean()] for curve in row[5:])])
+        for row in [*each, average(each)]
+    ]
+    theirs = np.loadtxt(Path(__file__).with_name("pysodmetrics.csv"), delimiter=",")
+    np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
 
 def test_ap_takes_each_masks_best_truth_and_ar_each_truths_best_mask():
