@@ -29,7 +29,7 @@ class Upload:
     """A file that Gradio has stored. It names them by content, so two visitors may share one."""
 
     @classmethod
-    def of(cls, path: Path) -> "Upload":
+    def of(cls, path: Path) -> Upload:
         """The file is deleted when no visitor holds this any longer."""
         if (upload := _UPLOADS.setdefault(path, fresh := cls())) is fresh:
             weakref.finalize(upload, path.unlink, missing_ok=True)
@@ -177,7 +177,7 @@ class Visit:
         path.write_bytes(encode(result.draw(style)))
         return str(path)
 
-    def group(self, paths: Sequence[Path], text: str) -> "Shared":
+    def group(self, paths: Sequence[Path], text: str) -> Shared:
         """What some photos share. One that can't be read is named, and the rest go on."""
         if len(paths) > MOST_IN_GROUP:
             raise InputError(f"the demo takes {MOST_IN_GROUP} photos: use textsod cut --common")

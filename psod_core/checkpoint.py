@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from safetensors.torch import load
 from torch import nn
@@ -10,9 +9,7 @@ from torch import nn
 from psod_core.config import PSODConfig
 from psod_core.edges.network import EdgeConfig, EdgeNetwork
 from psod_core.network import PSODNetwork
-from psod_core.store import C, Name, fitting, halves, load_part, save_part
-
-N = TypeVar("N", bound=nn.Module)
+from psod_core.store import Config, Name, fitting, halves, load_part, save_part
 
 
 def save_network(network: PSODNetwork | EdgeNetwork, folder: Path) -> None:
@@ -32,7 +29,9 @@ def load_edges(name: Name = "default") -> EdgeNetwork:
     return _load(name, "edges", EdgeConfig, EdgeNetwork)
 
 
-def _load(name: Name, part: str, kind: type[C], build: Callable[[C], N]) -> N:
+def _load[C: Config, N: nn.Module](
+    name: Name, part: str, kind: type[C], build: Callable[[C], N]
+) -> N:
     weights = f"{part}.safetensors"
     config, files = load_part(name, f"{part}.json", kind, [weights])
     with fitting(name, weights):

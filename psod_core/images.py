@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Lock
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import numpy as np
 import torch
@@ -22,7 +22,6 @@ from psod_core.errors import InputError
 from psod_core.photo import Photo, recolour
 
 ImageLike = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | NDArray[Any] | Tensor | Photo
-T = TypeVar("T")
 MOST_PIXELS, LONGEST_SIDE = 210_000_000, 65_535  # The largest phone sensors have 200 megapixels.
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF")
 _LIFTING = Lock()
@@ -83,7 +82,7 @@ def shrink(mask: NDArray[np.uint8], side: int) -> Tensor:
     return interpolate(pixels, side, mode="bilinear", antialias=True)[0, 0]
 
 
-def _load(image: object, read: Callable[[Image.Image], T]) -> T:
+def _load[T](image: object, read: Callable[[Image.Image], T]) -> T:
     if isinstance(image, np.ndarray):
         if image.dtype.kind == "u" and image.itemsize == 2 and 0 < image.max(initial=0) < 256:
             raise InputError(

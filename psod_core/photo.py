@@ -32,7 +32,7 @@ class Photo:
         """(H, W)."""
         return self.rgb.shape[0], self.rgb.shape[1]
 
-    def load(self) -> "Photo":
+    def load(self) -> Photo:
         """Itself. A `StoredPhoto` reads its file."""
         return self
 

@@ -48,7 +48,7 @@ class PSOD:
         *,
         device: str | torch.device | None = None,
         precision: Precision = "auto",
-    ) -> "PSOD":
+    ) -> PSOD:
         """Load a checkpoint by its name, folder or hub id. CUDA is used if there is one."""
         return cls(load_psod(checkpoint), load_edges(checkpoint), device, precision)
 

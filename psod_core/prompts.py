@@ -33,7 +33,7 @@ class Prompt:
     @classmethod
     def from_pixels(
         cls, shape: tuple[int, int], box: Box | None, points: Iterable[Point] | None
-    ) -> "Prompt":
+    ) -> Prompt:
         """Check a user's box and points, for a photo of (H, W). A box may overhang the photo."""
         size = np.array(shape[::-1])
         photo = f"the {shape[1]}×{shape[0]} photo"

@@ -3,13 +3,11 @@
 import hashlib
 import json
 from dataclasses import asdict
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from psod_core.errors import InputError
-
-T = TypeVar("T")
 
 
 def digest(content: str | bytes) -> str:
@@ -26,7 +24,7 @@ def fingerprint(*encoders: Any) -> str:
     return digest(json.dumps(fields, sort_keys=True))[:16]
 
 
-def parse(kind: type[T], values: Any, source: object, error: type[InputError] = InputError) -> T:
+def parse[T](kind: type[T], values: Any, source: object, error: type[InputError] = InputError) -> T:
     """Build a config from plain values, naming the first key that is unknown or of a wrong type."""
     try:
         return TypeAdapter(kind).validate_python(values, extra="forbid")

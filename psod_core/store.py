@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import torch
 from safetensors.torch import save
@@ -33,9 +33,6 @@ class Config(Protocol):
         """Identifies the frozen features that the part was trained on."""
 
 
-C = TypeVar("C", bound=Config)
-
-
 @dataclass(frozen=True)
 class _Manifest:
     format: int
@@ -59,7 +56,7 @@ def save_part(folder: Path, manifest: str, config: Any, contents: Mapping[str, b
     write_atomically(folder / manifest, f"{json.dumps(asdict(record), indent=2)}\n".encode())
 
 
-def load_part(
+def load_part[C: Config](
     name: Name, manifest: str, kind: type[C], files: Sequence[str]
 ) -> tuple[C, dict[str, bytes]]:
     """A part's config and verified files, from a shipped name, a folder or a hub repository."""

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 
 
-def describe(result: "Result", masks: bool, alternatives: bool) -> dict[str, Any]:
+def describe(result: Result, masks: bool, alternatives: bool) -> dict[str, Any]:
     """See `Result.to_dict`."""
     whole = _shape(result.mask) if masks else {}
     candidates = []

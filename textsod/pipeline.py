@@ -61,11 +61,11 @@ class Pipeline:
         *,
         device: str | torch.device | None = None,
         precision: Precision = "auto",
-    ) -> "Pipeline":
+    ) -> Pipeline:
         """Load a checkpoint by its name, folder or hub id. CUDA is used if there is one."""
         return cls(Checkpoint.load(checkpoint), device, precision)
 
-    def with_checkpoint(self, checkpoint: Checkpoint) -> "Pipeline":
+    def with_checkpoint(self, checkpoint: Checkpoint) -> Pipeline:
         """Other weights, without loading the encoders again if they are the same ones."""
         other = Pipeline(checkpoint, self.device, self.precision)
         if other.config.encoder_fingerprint() == self.config.encoder_fingerprint():

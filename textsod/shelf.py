@@ -2,15 +2,13 @@
 
 from collections.abc import Callable
 from threading import Lock
-from typing import Generic, TypeVar
 
 from cachetools import TTLCache
 
-T = TypeVar("T")
 PIXELS, SECONDS = 400_000_000, 3600
 
 
-class Shelf(Generic[T]):
+class Shelf[T]:
     """Keeps `count` things, or fewer if their photos are large. The longest unused goes first."""
 
     def __init__(self, count: int, pixels: Callable[[T], int]) -> None:

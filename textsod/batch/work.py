@@ -88,7 +88,7 @@ class Worker:
     def _guarded(self, job: Job, action: Callable[[Job], Row]) -> Row:
         try:
             return action(job)
-        except (CheckpointError, DownloadError):  # These would stop every other photo too.
+        except CheckpointError, DownloadError:  # These would stop every other photo too.
             raise
         except (InputError, OSError, MemoryError) as error:
             return _row(job, "error") | {"error": str(error) or f"no memory left for {job.photo}"}

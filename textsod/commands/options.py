@@ -2,7 +2,7 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from platformdirs import user_cache_path
 
@@ -11,7 +11,7 @@ import textsod
 if TYPE_CHECKING:
     from textsod.pipeline import Pipeline
 
-Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+type Commands = argparse._SubParsersAction[argparse.ArgumentParser]
 
 
 def add_command(commands: Commands, name: str, summary: str) -> argparse.ArgumentParser:
@@ -48,7 +48,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def load_pipeline(options: argparse.Namespace) -> "Pipeline":
+def load_pipeline(options: argparse.Namespace) -> Pipeline:
     """The pipeline that the options name."""
     return textsod.Pipeline.from_pretrained(
         options.checkpoint, device=options.device, precision=options.precision

@@ -46,7 +46,7 @@ class Measures(NamedTuple):
 
 def average(measures: Sequence[Measures]) -> Measures:
     """Field by field."""
-    return Measures(*(np.mean(column, 0) for column in zip(*measures, strict=True)))
+    return Measures._make(np.mean(column, 0) for column in zip(*measures, strict=True))
 
 
 def iou(one: Region, other: Region) -> float:

@@ -57,7 +57,7 @@ def _stamp(file: Path) -> object:
     try:
         with Image.open(file) as picture:
             return picture.info.get(STAMP)
-    except (FileNotFoundError, UnidentifiedImageError):
+    except FileNotFoundError, UnidentifiedImageError:
         return None
 
 

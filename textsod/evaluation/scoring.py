@@ -37,7 +37,7 @@ class Row:
     photos: Sequence[Scored]
     left_out: int = 0
 
-    def groups(self) -> dict[str, "Row"]:
+    def groups(self) -> dict[str, Row]:
         """The same, group by group."""
         members = defaultdict(list)
         for photo in self.photos:

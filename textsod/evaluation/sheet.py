@@ -24,7 +24,7 @@ class Cell(NamedTuple):
     caption: str
 
     @classmethod
-    def of(cls, photo: ImageLike, guess: Region, truth: Region, caption: str) -> "Cell":
+    def of(cls, photo: ImageLike, guess: Region, truth: Region, caption: str) -> Cell:
         """Right in green, wrong in red, missed in blue."""
         tint = Image.fromarray(TINTS[2 * guess + truth])
         picture = Image.fromarray(load_photo(photo).rgb).resize(tint.size)

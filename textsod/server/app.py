@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from math import prod
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from fastapi import FastAPI, Form, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -18,7 +18,6 @@ from textsod.server.forms import Ask, AskOnce, Problem, Stored, Upload, read
 from textsod.server.gate import Gate
 from textsod.shelf import Shelf
 
-T = TypeVar("T")
 WORKERS = 2  # One call uses every core for most of its time, so more would only take memory.
 MULTIPART = Form(media_type="multipart/form-data")
 GONE = "there is no such photo, or it has been dropped to make room: upload it again"
@@ -44,7 +43,7 @@ def create_app(
     pool = ThreadPoolExecutor(WORKERS)
     scenes = Shelf[Scene](keep, lambda scene: prod(scene.shape))
 
-    async def work(action: Callable[[], T]) -> T:
+    async def work[T](action: Callable[[], T]) -> T:
         return await asyncio.wrap_future(pool.submit(action))
 
     @app.exception_handler(InputError)

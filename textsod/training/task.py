@@ -4,7 +4,6 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +11,6 @@ from torch import Tensor, nn
 from psod_core.precision import DTYPES, Precision, reduced
 from textsod.checkpoint import Checkpoint
 
-T = TypeVar("T")
 Figures = dict[str, float]
 
 
@@ -54,7 +52,7 @@ def cosine(progress: float) -> float:
     return (1 + math.cos(math.pi * progress)) / 2
 
 
-def in_epochs(items: Sequence[T], positions: range, seed: int) -> Iterator[tuple[T, str]]:
+def in_epochs[T](items: Sequence[T], positions: range, seed: int) -> Iterator[tuple[T, str]]:
     """The items at these places in a run, each with a seed. Every epoch has its own order."""
     for position in positions:
         epoch, place = divmod(position, len(items))

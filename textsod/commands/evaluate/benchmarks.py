@@ -11,7 +11,7 @@ from textsod.commands.options import Commands, add_command, add_model, load_pipe
 if TYPE_CHECKING:
     from textsod.evaluation.predictions import Mode
 
-MODES: dict[str, "Mode"] = {"name": "name given", "group": "group only", "none": "no text"}
+MODES: dict[str, Mode] = {"name": "name given", "group": "group only", "none": "no text"}
 
 
 def register(kinds: Commands) -> None:

@@ -77,7 +77,7 @@ class Crops:
     def composite(self, rng: np.random.Generator) -> Crop:
         """A subject with known alpha on another photo, with a made-up rough mask."""
         layer = self._subject(int(rng.integers(min(SUBJECTS, 20 * len(self.samples)))))
-        span = 2 * SIDE * rng.choice([1, rng.uniform(0.6, 1.4)])
+        span = 2 * SIDE * float(rng.choice([1, rng.uniform(0.6, 1.4)]))
         corner = rng.uniform(0, strands.SIDE - span, 2).round()
         box = np.concatenate([corner, corner + span]) / strands.SIDE
         front = np.asarray(_cut(layer, box, 2 * SIDE, SMOOTH))

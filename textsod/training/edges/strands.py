@@ -39,7 +39,7 @@ def subject(photo: Image.Image, mask: Image.Image, rng: np.random.Generator) -> 
             ImageDraw.Draw(alpha).polygon(corners.ravel().tolist(), "black")
     pixels = photo.resize(big, Image.Resampling.BICUBIC, box)
     colour = Image.composite(pixels, Image.new("RGB", big), alpha.getchannel(0))
-    style = rng.choice(list(ODDS), p=list(ODDS.values()))
+    style = str(rng.choice(list(ODDS), p=list(ODDS.values())))
     if style in STYLES:
         _grow(colour, alpha, np.asarray(pixels.reduce(4 * SUPERSAMPLING)), soft, style, rng)
     layer = Image.merge("CMYK", (*colour.split(), alpha.getchannel(0))).reduce(SUPERSAMPLING)

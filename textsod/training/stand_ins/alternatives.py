@@ -17,7 +17,7 @@ def separate_objects(mask: Pixels) -> list[Pixels]:
     """The two to four large parts of a mask that don't touch, or none."""
     near = ndimage.maximum_filter(mask > 64, 3)
     numbers, count = ndimage.label(near)
-    shares = np.bincount(numbers.ravel(), mask.ravel(), count + 1)[1:] / max(mask.sum(), 1)
+    shares = np.bincount(numbers.ravel(), mask.ravel(), count + 1)[1:] / max(int(mask.sum()), 1)
     large = np.flatnonzero(shares >= SEPARATE)
     if not 2 <= len(large) <= 4 or shares[large].sum() < 0.85:
         return []

@@ -22,7 +22,7 @@ class Concept:
     senses: frozenset[str]
     ancestry: frozenset[str]  # Its main sense, and all that this is a kind of.
 
-    def is_a(self, other: "Concept") -> bool:
+    def is_a(self, other: Concept) -> bool:
         """True of a beagle and a dog, and of two names for one thing."""
         return bool(self.ancestry & other.senses)
 
