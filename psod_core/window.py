@@ -3,12 +3,20 @@
 from math import ceil, floor
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from psod_core.photo import Photo
 
+Bounds = tuple[int, int, int, int]
 LEAST = 0.25  # Of the photo's side. Any closer, and a thing has lost its surroundings.
+
+
+def bounds(region: np.ndarray) -> Bounds | None:
+    """(x0, y0, x1, y1) around an (H, W) region, ends excluded. None if it is empty."""
+    columns, rows = (np.flatnonzero(region.any(axis)).tolist() for axis in (0, 1))
+    return (columns[0], rows[0], columns[-1] + 1, rows[-1] + 1) if rows else None
 
 
 class Window(NamedTuple):
@@ -20,15 +28,12 @@ class Window(NamedTuple):
     bottom: float = 1
 
     @classmethod
-    def of(cls, region: Tensor) -> "Window":
-        """The box of an (S, S) region that isn't empty."""
-        (left, right), (top, bottom) = (
-            region.any(axis).nonzero()[[0, -1], 0].tolist() for axis in (0, 1)
-        )
-        return cls(*(edge / len(region) for edge in (left, top, right + 1, bottom + 1)))
+    def of(cls, region: Tensor) -> Window:
+        """The box of an (S, S) region, or the whole photo if that is empty."""
+        return cls(*(edge / len(region) for edge in bounds(region.numpy(force=True)) or ()))
 
     @classmethod
-    def around(cls, region: Tensor) -> "Window":
+    def around(cls, region: Tensor) -> Window:
         """That box with a margin, as a photographer would frame it."""
         box = cls.of(region)
         spans = [min(max(1.2 * side + 0.08, LEAST), 1) for side in box.sides]
@@ -47,7 +52,7 @@ class Window(NamedTuple):
         """Its share of the photo."""
         return self.sides[0] * self.sides[1]
 
-    def snapped(self, shape: tuple[int, ...]) -> "Window":
+    def snapped(self, shape: tuple[int, ...]) -> Window:
         """Grown to whole pixels of an (H, W) photo."""
         (rows, columns), (height, width) = self.pixels(shape), shape[:2]
         return Window(

@@ -14,11 +14,11 @@ from psod_core.edges.foreground import behind
 from psod_core.errors import InputError
 from psod_core.images import ImageLike, load_photo, to_bytes
 from psod_core.photo import Map, Photo, recolour
+from psod_core.window import Bounds, bounds
 
 Kind = Literal["cutout", "mask", "overlay"]
 Colour = tuple[int, int, int]
 Background = Literal["blur"] | Colour | ImageLike | None
-Box = tuple[int, int, int, int]
 # Okabe and Ito's colours, which most people with colour blindness can tell apart.
 PALETTE = ("#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#f0e442", "#d55e00", "#0072b2")
 _JPEG: tuple[str, dict[str, Any]] = "JPEG", {"quality": 95, "subsampling": 0}
@@ -73,7 +73,7 @@ class Style:
             picture.info["icc_profile"] = photo.profile
         return picture
 
-    def _back(self, photo: Photo, mask: Map, box: Box) -> Image.Image:
+    def _back(self, photo: Photo, mask: Map, box: Bounds) -> Image.Image:
         size, source = (box[2] - box[0], box[3] - box[1]), self.background
         if isinstance(source, Photo):
             fitted = ImageOps.fit(Image.fromarray(source.seen.numpy()), size)
@@ -131,12 +131,6 @@ def _overlay(photo: Photo, mask: Image.Image, layers: Sequence[tuple[int, Map]])
     for number, layer in sorted(layers, key=lambda pair: -float(pair[1].sum())):
         picture.paste(PALETTE[number % len(PALETTE)], mask=Image.fromarray(to_bytes(0.45 * layer)))
     return picture
-
-
-def bounds(region: np.ndarray) -> Box | None:
-    """(x0, y0, x1, y1) around an (H, W) region, ends excluded. None if it is empty."""
-    columns, rows = (np.flatnonzero(region.any(axis)).tolist() for axis in (0, 1))
-    return (columns[0], rows[0], columns[-1] + 1, rows[-1] + 1) if rows else None
 
 
 def _format(ending: str, transparent: bool) -> tuple[str, dict[str, Any]]:

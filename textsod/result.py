@@ -16,8 +16,9 @@ from psod_core.errors import InputError
 from psod_core.files import write_atomically
 from psod_core.images import ImageLike, StoredPhoto
 from psod_core.photo import Map, Photo
+from psod_core.window import Bounds, bounds
 from textsod.annotations import describe
-from textsod.pictures import Background, Box, Kind, Style, bounds, encode
+from textsod.pictures import Background, Kind, Style, encode
 
 APART = 0.25  # Two labels that share less than this of the smaller are different things.
 
@@ -83,7 +84,7 @@ class Result:
         return mask
 
     @property
-    def box(self) -> Box | None:
+    def box(self) -> Bounds | None:
         """(x0, y0, x1, y1) around the mask, in pixels. None if it is empty."""
         return bounds(self.mask > 0.5)
 
@@ -104,7 +105,7 @@ class Result:
             winners[region] = list(self.scores).index(label)
         return winners
 
-    def choose(self, index: int) -> "Result":
+    def choose(self, index: int) -> Result:
         """The result whose mask is that candidate's alone."""
         if index not in range(len(self.candidates)):
             raise InputError(
@@ -148,12 +149,12 @@ class Result:
         """For JSON. `masks` adds boxes and COCO run lengths, and `alternatives` theirs too."""
         return describe(self, masks, alternatives)
 
-    def on(self, photo: Photo | StoredPhoto) -> "Result":
+    def on(self, photo: Photo | StoredPhoto) -> Result:
         """The same answer on another copy of the photo, such as a small one for a preview."""
         masks = (replace(c, logits=c.logits.half(), photo=photo) for c in self.candidates)
         return replace(self, candidates=tuple(masks), _photo=photo)
 
-    def light(self, source: ImageLike) -> "Result":
+    def light(self, source: ImageLike) -> Result:
         """The same result without the photo's pixels, which it reads from `source` when needed."""
         return self.on(StoredPhoto(source, self.shape, self.note))
 
