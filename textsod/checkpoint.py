@@ -26,12 +26,14 @@ class TextModel:
     nouns: list[str]  # Their embeddings are `head.common_space.nouns`.
 
     @classmethod
-    def load(cls, name: Name = "default") -> "TextModel":
+    def load(cls, name: Name = "default") -> TextModel:
         """Open this part of a checkpoint."""
         config, files = load_part(name, CONFIG, ModelConfig, (WEIGHTS, EMBEDDINGS, NOUNS))
         with fitting(name, WEIGHTS):
-            head = TextHead(config, load(files[EMBEDDINGS])["embeddings"])
-            head.load_state_dict(load(files[WEIGHTS]))
+            weights = load(files[WEIGHTS])
+            taught = len(weights.get("taught", ()))
+            head = TextHead(config, load(files[EMBEDDINGS])["embeddings"], taught)
+            head.load_state_dict(weights)
         return cls(config, head.eval(), files[NOUNS].decode().splitlines())
 
 
@@ -62,6 +64,6 @@ class Checkpoint:
         save_part(folder, CONFIG, self.text.config, contents)
 
     @classmethod
-    def load(cls, name: Name = "default") -> "Checkpoint":
+    def load(cls, name: Name = "default") -> Checkpoint:
         """Open a shipped checkpoint by name, a folder, or a hub repository ("owner/name")."""
         return cls(TextModel.load(name), load_psod(name), load_edges(name))

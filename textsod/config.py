@@ -47,6 +47,21 @@ class HeadConfig:
 
 
 @dataclass(frozen=True)
+class Blend:
+    """How the generalist's answer and the expert's become one, as logits."""
+
+    most: float = 0.9  # The expert's share for a phrase that it was taught.
+    # Its share rises from none between these likenesses to such a phrase, and falls to none again
+    # where a reference noun is more like the label by `margin`.
+    likeness: tuple[float, float] = (0.5, 0.8)
+    margin: float = 0.25
+    # For words that it never trained on, the generalist's map takes too little, and its presence
+    # is too sure.
+    reach: float = 0.4
+    caution: float = 0.4
+
+
+@dataclass(frozen=True)
 class Steering:
     """How a label's map and the decoder's masks come to one answer."""
 
@@ -67,13 +82,13 @@ class SecondLook:
 
     small: float = 0.3
     doubtful: float = 0.55  # For a first score between the two of `doubt`. Under both, never.
-    doubt: tuple[float, float] = (0.55, 0.9)
+    doubt: tuple[float, float] = (0.45, 0.9)
     # A map that covers less than `scattered`, but is spread out, gets up to so many `crops`, into
     # each of which its parts are gathered up to the size of `cluster`.
     scattered: float = 0.07
     cluster: float = 0.2
     crops: int = 2
-    weight: float = 0.3  # The second score's share in the mean of the two, as logits.
+    weight: float = 0.5  # The second score's share in the mean of the two, as logits.
     first: float = 1.0  # The logits that the first look's mask adds to the second's, or takes.
 
 
@@ -93,6 +108,7 @@ class ModelConfig:
     aligned: AlignedConfig = field(default_factory=AlignedConfig)
     saliency: SaliencyConfig = field(default_factory=SaliencyConfig)
     head: HeadConfig = field(default_factory=HeadConfig)
+    blend: Blend = field(default_factory=Blend)
     steering: Steering = field(default_factory=Steering)
     second_look: SecondLook = field(default_factory=SecondLook)
     calibration: Calibration = field(default_factory=Calibration)

@@ -15,8 +15,8 @@ from psod_core.window import Window
 from textsod.checkpoint import TextModel
 from textsod.encoders import ImageEncoders
 from textsod.model.common_space import Space
-from textsod.model.network import Guide
 from textsod.model.pixels import Pixels
+from textsod.model.reader import Guide
 from textsod.model.sfe import Guidance, guide_size
 from textsod.phrases import Phrases
 

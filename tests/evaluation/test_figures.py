@@ -72,3 +72,4 @@ def test_left_out_classes_are_a_ratio_of_two_checkpoints(coco, capsys):
     assert main(["eval", "left-out", str(coco), *options]) == 0
     figures = json.loads(capsys.readouterr().out)["figures"]
     assert figures["Left out / trained on"] == {"value": 1, "pairs": 1}
+    assert figures["Left out, absent but found"] == {"value": 0, "pairs": 1}

@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 from hypothesis import given
@@ -50,12 +52,37 @@ def test_the_dpt_head_starts_as_the_pretrained_read_out_and_ships_trained(shippe
     assert (after - aligned.dense).norm(dim=-1).mean() > 0.01
 
 
+@torch.no_grad()
+def test_the_dpt_head_has_no_say_on_a_word_that_was_never_taught(shipped):
+    (layers, aligned), without = features(64), copy.deepcopy(shipped.head)
+    without.dpt.project.weight.zero_()
+    rows = [shipped.nouns.index(noun) for noun in ("cup", "lightbulb")]
+    text = shipped.head.common_space.nouns[rows][None]
+    assert shipped.head.familiarity(text)[0].tolist() == pytest.approx([1, 0], abs=0.01)
+    one, other = (
+        head.answer(head.embed(aligned, guide := head.guide(layers)), guide, text).logits[0]
+        for head in (shipped.head, without)
+    )
+    assert not torch.allclose(one[0], other[0], atol=0.01)
+    assert torch.equal(one[1], other[1])
+
+
+def test_teaching_adds_each_phrase_once(shipped):
+    head = TextHead(shipped.config, nouns := shipped.head.common_space.nouns)
+    text = nouns[[shipped.nouns.index(noun) for noun in ("car", "truck", "banana")]]
+    assert head.familiarity(text[None]).tolist() == [[0, 0, 0]]
+    head.teach(text[:1])
+    head.teach(text[:1])
+    assert len(head.taught) == 1
+    assert head.familiarity(text[None])[0].tolist() == pytest.approx([1, 0, 0], abs=0.01)
+
+
 def test_factored_pixels_act_as_the_unit_vectors_that_they_stand_for():
     dense, text = features(16)[1].dense, normalize(torch.randn(1, 3, 768), dim=-1)
     hidden, basis, weights = torch.randn(1, 16, 8), torch.randn(8, 768) / 90, torch.rand(1, 2, 16)
     pixels, whole = Pixels.of(dense, hidden, basis), normalize(dense + hidden @ basis, dim=-1)
     torch.testing.assert_close(pixels.at(torch.arange(16)[None]), whole)
-    torch.testing.assert_close(pixels.cosines(text), whole @ text.mT)
+    torch.testing.assert_close(pixels.cosines(text), (dense @ text.mT, whole @ text.mT))
     torch.testing.assert_close(pixels.coarse_cosines(dense @ text.mT, text[0]), whole @ text.mT)
     mean = normalize(weights, p=1, dim=-1) @ (dense + hidden @ basis)
     torch.testing.assert_close(pixels.pooled(weights)[1], mean)

@@ -9,8 +9,9 @@ from textsod import InputError
 from textsod.commands import main
 from textsod.datasets import read_dataset
 from textsod.training.labelling.boxes import Boxed, BoxTeacher
-from textsod.training.labelling.named import at_most, find_named, nearest
+from textsod.training.labelling.named import find_named, nearest
 from textsod.training.labelling.writer import Job, Labels, write_coco
+from textsod.training.turns import in_turns
 
 KINDS = {"person": "person", "chair": "furniture", "table": "furniture", "cup": "kitchen"}
 
@@ -60,8 +61,17 @@ def test_an_interrupted_run_labels_no_photo_twice(shapes, tmp_path):
     first = read_dataset(tmp_path / "out.json")[0]
     assert first.path.samefile(paths[0])
     assert (list(first.regions), first.absent(), first.unsure) == (["disc"], ["cup"], ["chair"])
-    with pytest.raises(InputError, match="already exists"):
-        write_coco(jobs, KINDS, tmp_path / "out.json")
+
+
+def test_labelling_never_replaces_a_file(shapes, tmp_path, capsys):
+    (out := tmp_path / "out.json").write_text("mine")
+    assert main(["label", "stuff", str(shapes), "-t", "sky", "-o", str(out)]) == 2
+    assert "already exists" in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == [out] and out.read_text() == "mine"
+
+
+def test_names_take_turns():
+    assert in_turns(["a1", "a2", "a3", "b1"], lambda item: item[0], 2) == ["a1", "b1", "a2"]
 
 
 def test_yolo_boxes_and_polygons_become_masks(coco):
@@ -81,7 +91,7 @@ def test_photos_are_named_by_a_list_a_wordnet_id_or_their_folder(tmp_path, pipel
     for stem in ("a", "b", "listed", "n02088364_7"):
         Image.new("RGB", (8, 8)).save(folder / f"{stem}.png")
     (names := tmp_path / "val.txt").write_text("listed.JPEG 340\r\n\r\n", "utf-8-sig")
-    photos = at_most(find_named([folder], names), 1)
+    photos = in_turns(find_named([folder], names), lambda photo: photo.name, 1)
     assert sorted(photo.phrase for photo in photos) == ["beagle", "tea pot", "zebra"]
     assert nearest(photos, ["kettle"], pipeline.phrases)[0].phrase == "tea pot"
     names.write_text("listed.JPEG,340")
@@ -124,16 +134,3 @@ def test_stuff_fills_in_around_the_things(coco, feature_cache):
     sample = read_dataset(out)[0]
     table = sample.regions["wooden table"]()
     assert table[60, 550] and not table[140, 290] and "sky" not in sample.regions
-
-
-def test_a_collage_has_each_name_where_its_pixels_are(shapes, tmp_path):
-    assert (
-        main(["label", "collages", str(shapes), "--count", "3", "-o", str(tmp_path / "a.json")])
-        == 0
-    )
-    samples = read_dataset(tmp_path / "a.json")
-    assert len(samples) == 3
-    for sample in samples:
-        pixels = np.asarray(Image.open(sample.path))
-        for name, colour in (("red disc", (255, 0, 0)), ("blue square", (0, 0, 255))):
-            assert pixels[sample.regions[name]() > 0].mean(0) == pytest.approx(colour, abs=12)

@@ -4,12 +4,14 @@ import argparse
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
+from psod_core.errors import InputError
 from textsod.commands.options import (
     Commands,
     add_cache,
     add_command,
+    add_device,
     add_model,
     load_pipeline,
     positive,
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
     from textsod.training.labelling.named import Named
     from textsod.training.labelling.writer import Job
 
-Work: TypeAlias = "tuple[list[Job], Mapping[str, str]]"  # With each name's supercategory.
+type Work = tuple[list[Job], Mapping[str, str]]  # With each name's supercategory.
 
 
 def register(commands: Commands) -> None:
@@ -40,13 +42,11 @@ def register(commands: Commands) -> None:
 
     yolo = add("yolo", _yolo, "Keep YOLO polygons, and mask YOLO boxes with SAM 2.1.")
     yolo.add_argument("folder", type=Path, help="holds images/ and labels/")
+    add_device(yolo)
     scenes = add("scenes", _scenes, "Mask COCO's classes with DETR and SAM 2.1.")
     named = add("named", _named, "Mask what each photo is named for, and keep what MQP likes.")
     stuff = add("stuff", _stuff, "Mask sky, grass and the like, around things that have masks.")
-    collages = add("collages", _collages, "Join photos that have masks, into a folder beside -o.")
-    collages.add_argument("--count", type=positive, default=1000, help="default: 1000")
-    for parser in (stuff, collages):
-        parser.add_argument("data", type=Path, help="a data set that `textsod train` reads")
+    stuff.add_argument("data", type=Path, help="a data set that `textsod train` reads")
     stuff.add_argument("-t", "--text", required=True, help="the names, such as 'sky, grass, wall'")
     add_cache(stuff)
     add_model(stuff)
@@ -71,23 +71,28 @@ def register(commands: Commands) -> None:
 def _run(plan: Callable[[argparse.Namespace], Work], options: argparse.Namespace) -> None:
     from textsod.training.labelling.writer import write_coco
 
+    if options.output.exists():
+        raise InputError(f"{options.output} already exists: move or delete it")
     jobs, kinds = plan(options)
     kept = write_coco(jobs, kinds, options.output)
     print(f"Wrote masks for {kept} of {len(jobs)} photos to {options.output}")
 
 
-def _teacher(options: argparse.Namespace) -> "BoxTeacher":
+def _teacher(options: argparse.Namespace) -> BoxTeacher:
+    from psod_core.precision import choose_device
     from textsod.training.labelling.boxes import BoxTeacher
     from textsod.training.labelling.yolo import read_classes
 
-    return BoxTeacher(read_classes(options.classes), options.solid)
+    return BoxTeacher(read_classes(options.classes), options.solid, choose_device(options.device))
 
 
-def _photos(options: argparse.Namespace, pipeline: "Pipeline") -> "list[Named]":
+def _photos(options: argparse.Namespace, pipeline: Pipeline) -> list[Named]:
     from textsod.prompts import parse_labels
-    from textsod.training.labelling.named import at_most, find_named, nearest
+    from textsod.training.labelling.named import find_named, nearest
+    from textsod.training.turns import in_turns
 
-    photos = at_most(find_named(options.folders, options.names), options.per_name)
+    photos = find_named(options.folders, options.names)
+    photos = in_turns(photos, lambda photo: photo.name, options.per_name)
     if topics := parse_labels(options.about, pipeline.phrases):
         photos = nearest(photos, topics, pipeline.phrases)
     return photos[: options.photos]
@@ -130,11 +135,3 @@ def _stuff(options: argparse.Namespace) -> Work:
 
     samples = read_dataset(options.data)
     return stuff_jobs(samples, options.text, load_pipeline(options), options.cache), {}
-
-
-def _collages(options: argparse.Namespace) -> Work:
-    from textsod.datasets import read_dataset
-    from textsod.training.labelling.collages import collage_jobs
-
-    folder = options.output.with_name(f"{options.output.stem}-pictures")
-    return collage_jobs(read_dataset(options.data), options.count, folder), {}

@@ -38,8 +38,9 @@ class _NoSaliency(nn.Module):
 
 def variants(whole: Checkpoint) -> dict[str, Checkpoint]:
     """By the name of what each lacks."""
-    dpt, saliency, sfe = (copy.deepcopy(whole.text) for _ in range(3))
-    nn.init.zeros_(dpt.head.dpt.project.weight)
+    dpt, generalist, saliency, sfe = (copy.deepcopy(whole.text) for _ in range(4))
+    dpt.head.blend = replace(dpt.head.blend, most=0)  # Only the expert reads the DPT head.
+    generalist.head.blend = replace(generalist.head.blend, most=1)
     saliency.head.add_module("saliency", _NoSaliency(saliency.head.saliency))
     sfe.head.add_module("sfe", _Bilinear())
     config = whole.text.config
@@ -47,7 +48,8 @@ def variants(whole: Checkpoint) -> dict[str, Checkpoint]:
         "the vote": replace(config, steering=replace(config.steering, vote=False)),
         "the second look": replace(config, second_look=SecondLook(small=0, doubtful=0, crops=0)),
     }
-    parts = {"the DPT head": dpt, "the saliency broadcast": saliency, "SFE": sfe}
+    parts = {"the DPT head": dpt, "the generalist": generalist}
+    parts |= {"the saliency broadcast": saliency, "SFE": sfe}
     parts |= {name: replace(whole.text, config=changed) for name, changed in settings.items()}
     return {f"Without {name}": replace(whole, text=text) for name, text in parts.items()}
 

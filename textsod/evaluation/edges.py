@@ -11,9 +11,9 @@ from tqdm import tqdm
 
 from psod_core.images import load_mask, load_photo
 from psod_core.photo import Map
+from psod_core.window import bounds
 from textsod.evaluation.cases import Case
 from textsod.evaluation.metrics import Region, iou
-from textsod.pictures import bounds
 from textsod.pipeline import Pipeline
 from textsod.training.sam import box_masks
 

@@ -15,14 +15,9 @@ from torch import Tensor, nn
 from psod_core.masks import resize
 from psod_core.precision import Precision
 from textsod.training.detr import detect
-from textsod.training.sam import box_masks, imagenet_pixels
+from textsod.training.sam import box_masks, imagenet_pixels, plain_pixels
 
 ONE_WORD = [[49406, 1937, 49407]]  # A word between CLIP's start and end tokens.
-
-
-def _pixels(photo: Image.Image, size: tuple[int, int]) -> Tensor:
-    small = np.array(photo.resize(size, Image.Resampling.BILINEAR))
-    return torch.from_numpy(small).permute(2, 0, 1)[None] / 255
 
 
 class _Logits(nn.Module):
@@ -69,7 +64,7 @@ photo.save(sys.argv[2] + ".png", compress_level=1)
         self.device, self.words = device, torch.tensor(ONE_WORD, device=device)
         self.run: Any = _Logits(self.model).eval().to(device)
 
-    def compiled(self, precision: Precision) -> "CLIPSeg":
+    def compiled(self, precision: Precision) -> CLIPSeg:
         """A copy that runs as our own encoders do."""
         from psod_core.runtime import graph
 
@@ -111,6 +106,6 @@ class ISNet:
         self.session = onnxruntime.InferenceSession(file, options)
 
     def __call__(self, photo: Image.Image) -> NDArray[np.float32]:
-        pixels = (_pixels(photo, (1024, 1024)) - 0.5).contiguous().numpy()
+        pixels = (plain_pixels(photo, (1024, 1024)) - 0.5).contiguous().numpy()
         mask = self.session.run(None, {self.session.get_inputs()[0].name: pixels})[0]
         return resize(torch.from_numpy(mask)[0], photo.size[::-1])[0].numpy()

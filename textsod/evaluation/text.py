@@ -131,6 +131,17 @@ def names_only(
     return ious
 
 
+def found_if_absent(
+    pipeline: Pipeline, samples: Sequence[Sample], names: Collection[str]
+) -> list[bool]:
+    """Whether each of `names` is found, in each photo that lacks it."""
+    found = []
+    for sample in tqdm(samples, "Asking for what is absent", unit="photo"):
+        scene = pipeline.encode(sample.path)
+        found += [scene.segment([name]).found for name in sample.absent() if name in names]
+    return found
+
+
 def click(mask: Region, truth: Region) -> list[Point]:
     """The point farthest within the largest connected error, if there is an error."""
     errors = []

@@ -17,11 +17,8 @@ from textsod.model.pixels import Pixels
 
 RANKS = [0, 4, 19]  # A label's cosine is measured from those of the nouns at these ranks.
 CLUES = len(RANKS) + 4  # What `compare` returns for one embedding and one label.
-PIXEL_CLUES = 3 * CLUES + 5
-REGION_CLUES = 2 * CLUES
-# The DPT head helps the words that it was trained on most. So that the mixer doesn't count on
-# that, this share of the labels in training get little of its help, as other words will.
-UNSEEN = 0.35
+PIXEL_CLUES = CLUES + 2  # For each of the two embeddings of a pixel.
+SHARED_CLUES = CLUES + 1  # Of the whole photo, and of the label alone.
 
 
 class Rivals(NamedTuple):
@@ -47,7 +44,6 @@ class Words(NamedTuple):
     text: Tensor  # (B, L, D)
     likeness: Tensor  # (B, L, V): to each reference noun
     kin: Tensor  # (B, L, V), summing to 1: the nouns that the label probably means
-    learnt: Tensor  # (B, L, 1): the share of the DPT head's residual that it gets
 
 
 class CommonSpace(nn.Module):
@@ -62,8 +58,11 @@ class CommonSpace(nn.Module):
         self.centre: Tensor
         self.register_buffer("centre", self.nouns.mean(0), persistent=False)
         self.directions: Tensor
-        directions = normalize(self.nouns - self.centre, dim=-1)
-        self.register_buffer("directions", directions, persistent=False)
+        self.register_buffer("directions", self.direction(self.nouns), persistent=False)
+
+    def direction(self, text: Tensor) -> Tensor:
+        """Unit vectors, less what all nouns share. Their inner product is a likeness."""
+        return normalize(text - self.centre, dim=-1)
 
     @torch.no_grad()
     def rivals(self, embeddings: Tensor) -> Rivals:
@@ -84,37 +83,36 @@ class CommonSpace(nn.Module):
 
     def words(self, text: Tensor) -> Words:
         """Relate (B, L, D) labels to the nouns, so that "pooch" doesn't lose to "dog"."""
-        likeness = normalize(text - self.centre, dim=-1) @ self.directions.T
-        learnt = torch.ones_like(text[..., :1])
-        if self.training:
-            learnt = torch.where(torch.rand_like(learnt) < UNSEEN, torch.rand_like(learnt) / 2, 1)
-        return Words(text, likeness, (self.config.kin_temperature * likeness).softmax(-1), learnt)
+        likeness = self.direction(text) @ self.directions.T
+        return Words(text, likeness, (self.config.kin_temperature * likeness).softmax(-1))
 
-    def pixel_clues(self, space: Space, words: Words) -> Tensor:
-        """(B, L, N, PIXEL_CLUES)."""
-        aligned, cosines = space.aligned, space.pixels.cosines(words.text)
-        plain = resample(aligned.dense @ words.text.mT, cosines.shape[1])
-        cosines = plain + words.learnt.mT * (cosines - plain)
-        frozen = compare(plain, space.frozen_rivals, words)
-        trained = compare(cosines, space.pixel_rivals, words)
-        whole = compare(aligned.whole[:, None] @ words.text.mT, space.whole_rivals, words)
-        cosines = torch.cat([frozen[..., :1], trained[..., :1]], -1)
-        familiar = words.likeness.amax(-1)[..., None, None]
-        constant = torch.cat([whole, familiar], -1).expand(-1, -1, frozen.shape[2], -1)
-        relative = [
-            cosines - cosines.amax(2, keepdim=True),
-            cosines - cosines.mean(2, keepdim=True),
-        ]
-        return torch.cat([frozen, trained, constant, *relative], -1)
+    def pixel_clues(self, space: Space, words: Words) -> tuple[Tensor, Tensor]:
+        """(B, L, N, C) from the frozen pair alone, with the shared ones, and from the DPT head."""
+        frozen, trained = space.pixels.cosines(words.text)
+        whole = compare(space.aligned.whole[:, None] @ words.text.mT, space.whole_rivals, words)
+        shared = torch.cat([whole, words.likeness.amax(-1)[..., None, None]], -1)
+        own = _at_pixels(frozen, space.frozen_rivals, words)
+        return (
+            torch.cat([own, shared.expand(*own.shape[:3], -1)], -1),
+            _at_pixels(trained, space.pixel_rivals, words),
+        )
 
-    def region_clues(self, space: Space, words: Words, weights: Tensor) -> Tensor:
-        """(B, L, REGION_CLUES), for each label's own region, given as (B, L, N) weights."""
-        plain, trained = space.pixels.pooled(weights)
-        pooled = torch.stack([plain, plain + words.learnt * (trained - plain)], 2)
-        pooled = normalize(pooled, dim=-1).flatten(0, 1)  # (B × L, 2, D)
+    def region_clues(self, space: Space, words: Words, weights: Tensor, trained: bool) -> Tensor:
+        """For each label's own region, given as (B, L, N) weights: (B, L, CLUES) from the frozen
+        pair, and if `trained` as many again from the DPT head.
+        """
+        pooled = torch.stack(space.pixels.pooled(weights)[: 1 + trained], 2)
+        pooled = normalize(pooled, dim=-1).flatten(0, 1)
         singly = Words(*(part.flatten(0, 1)[:, None] for part in words))
         clues = compare(pooled @ singly.text.mT, self.rivals(pooled), singly)
         return clues.view(*weights.shape[:2], -1)
+
+
+def _at_pixels(cosines: Tensor, rivals: Rivals, words: Words) -> Tensor:
+    """`compare`, and each cosine less the highest and the mean in its photo."""
+    clues = compare(cosines, rivals, words)
+    own = clues[..., :1]
+    return torch.cat([clues, own - own.amax(2, keepdim=True), own - own.mean(2, keepdim=True)], -1)
 
 
 def compare(cosines: Tensor, rivals: Rivals, words: Words) -> Tensor:

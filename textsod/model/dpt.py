@@ -10,8 +10,8 @@ from textsod.model.pixels import Pixels
 class DPTHead(nn.Module):
     """Reassembles several depths of the aligned encoder and fuses them from the deepest down.
 
-    What it learns is a residual on the encoder's own dense read-out. That starts at zero, so words
-    that training never saw begin with all that the pretrained pair knows of them.
+    What it learns is a residual on the encoder's own dense read-out. That starts at zero, so every
+    phrase begins with all that the pretrained pair knows of it.
     """
 
     def __init__(self, depths: int, channels: int, guide: int, width: int, embedding: int) -> None:

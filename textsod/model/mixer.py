@@ -8,21 +8,28 @@ from psod_core.layers import ConvUnit, Standardise
 KEY_WIDTH = 32
 
 
-class MixerLayer(nn.Module):
-    """Spreads evidence among the patches that the guide takes for one thing, then locally."""
+class Affinities(nn.Module):
+    """Which patches the guide takes for one thing. All labels, and both mixers, share this."""
 
-    def __init__(self, guide: int, width: int) -> None:
+    def __init__(self, guide: int, depth: int) -> None:
         super().__init__()
-        self.keys = nn.Linear(guide, KEY_WIDTH)
+        self.keys = nn.ModuleList(nn.Linear(guide, KEY_WIDTH) for _ in range(depth))
+
+    def forward(self, guide: Tensor) -> list[Tensor]:
+        """(B, N, N) for each layer of a mixer."""
+        keys = (normalize(layer(guide), dim=-1) for layer in self.keys)
+        return [(12 * key @ key.mT).softmax(-1) for key in keys]
+
+
+class MixerLayer(nn.Module):
+    """Spreads evidence among the patches of one thing, then locally."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
         self.norm = nn.LayerNorm(width)
         self.spread = nn.Linear(width, width)
         self.context = nn.Linear(width, width)
         self.unit = ConvUnit(width)
-
-    def attention(self, guide: Tensor) -> Tensor:
-        """(B, N, N). It doesn't depend on the label, so all labels share it."""
-        keys = normalize(self.keys(guide), dim=-1)
-        return (12 * keys @ keys.mT).softmax(-1)
 
     def forward(self, state: Tensor, attention: Tensor) -> Tensor:
         values = self.norm(state)  # (B, L, N, C)
@@ -42,13 +49,9 @@ class Mixer(nn.Module):
         self.expand = nn.Linear(clues, 2 * width)
         self.reduce = nn.Linear(2 * width, width)
         self.guide = nn.Linear(guide, width)
-        self.layers = nn.ModuleList(MixerLayer(guide, width) for _ in range(depth))
+        self.layers = nn.ModuleList(MixerLayer(width) for _ in range(depth))
         self.norm = nn.LayerNorm(width)
         self.evidence = nn.Linear(width, 2)
-
-    def attention(self, guide: Tensor) -> list[Tensor]:
-        """Each layer's attention, once per photo."""
-        return [layer.attention(guide) for layer in self.layers if isinstance(layer, MixerLayer)]
 
     def forward(
         self, clues: Tensor, guide: Tensor, attention: list[Tensor]

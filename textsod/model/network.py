@@ -1,71 +1,86 @@
-"""Every trained part of Text-Guided SOD, in the order that data goes through them."""
+"""Every trained part of Text-Guided SOD, in the order that data goes through them.
 
-from typing import NamedTuple
+The DPT head makes the words that it was trained on far clearer, and takes whatever had no name in
+its data for background. So two readers answer each label: an expert, which sees that head's
+embeddings, and a generalist, which sees only the frozen pair's.
+"""
+
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from textsod.config import ModelConfig
 from textsod.model.aligned_encoder import Aligned
-from textsod.model.common_space import PIXEL_CLUES, REGION_CLUES, CommonSpace, Space
+from textsod.model.common_space import CLUES, PIXEL_CLUES, SHARED_CLUES, CommonSpace, Space
 from textsod.model.dpt import DPTHead
-from textsod.model.mixer import Mixer
-from textsod.model.presence import PresenceHead
-from textsod.model.saliency import SaliencyHead, broadcast
+from textsod.model.mixer import Affinities
+from textsod.model.reader import Answer, Guide, Reader
+from textsod.model.saliency import SaliencyHead
 from textsod.model.sfe import SFE
-
-
-class Guide(NamedTuple):
-    """What the saliency encoder says of a batch of photos, whatever the text."""
-
-    tokens: Tensor  # (B, N, C)
-    saliency: Tensor  # (B, 1, h, w) logits
-    attention: list[Tensor]  # (B, N, N) for each layer of the mixer
-
-
-class Answer(NamedTuple):
-    """Where each label would be, and whether it is there."""
-
-    logits: Tensor  # (B, L, h, w), for SFE
-    presence: Tensor  # (B, L) logits, uncalibrated
 
 
 class TextHead(nn.Module):
     """`guide` and `embed` run once per photo; `answer` and `sfe` run for each label."""
 
-    def __init__(self, config: ModelConfig, nouns: Tensor) -> None:
+    taught: Tensor  # (T, D): the phrases that the expert has learnt
+
+    def __init__(self, config: ModelConfig, nouns: Tensor, taught: int = 0) -> None:
         super().__init__()
         aligned, saliency, head = config.aligned, config.saliency, config.head
-        self.floor = head.saliency_floor
+        self.blend = config.blend
+        self.register_buffer("taught", torch.zeros(taught, aligned.embedding))
         self.saliency = SaliencyHead(len(saliency.layers) * saliency.width, head.guide_width)
+        self.affinities = Affinities(head.guide_width, head.mixer_depth)
         self.dpt = DPTHead(
             len(aligned.layers), aligned.width, head.guide_width, head.dpt_width, aligned.embedding
         )
         self.common_space = CommonSpace(nouns, head)
-        self.mixer = Mixer(PIXEL_CLUES + 1, head.guide_width, head.mixer_width, head.mixer_depth)
-        self.presence = PresenceHead(REGION_CLUES, head.mixer_width)
+        self.generalist = Reader(SHARED_CLUES + PIXEL_CLUES, CLUES, head)
+        self.expert = Reader(SHARED_CLUES + 2 * PIXEL_CLUES, 2 * CLUES, head)
         self.sfe = SFE(head.guide_width)
 
     def guide(self, layers: Tensor) -> Guide:
         """From the saliency encoder's (B, N, channels)."""
         tokens, saliency = self.saliency(layers)
-        return Guide(tokens, saliency, self.mixer.attention(tokens))
+        return Guide(tokens, saliency, self.affinities(tokens))
 
     def embed(self, aligned: Aligned, guide: Guide) -> Space:
         """Put the photos' pixels in the common space."""
         return self.common_space.place(aligned, self.dpt(aligned, guide.tokens))
 
-    def answer(self, space: Space, guide: Guide, text: Tensor) -> Answer:
-        """For (B, L, D) text embeddings."""
+    def opinions(self, space: Space, guide: Guide, text: Tensor) -> tuple[Answer, Answer]:
+        """The generalist's answer and the expert's, for (B, L, D) text embeddings."""
         words = self.common_space.words(text)
-        clues = self.common_space.pixel_clues(space, words)
-        # Detached: only saliency masks say what is salient.
-        saliency = guide.saliency.detach().sigmoid().flatten(2)
-        clues = torch.cat([clues, saliency[..., None].expand(*clues.shape[:3], 1)], -1)
-        state, evidence = self.mixer(clues, guide.tokens, guide.attention)
-        logits = broadcast(evidence, saliency, self.floor)
+        frozen, trained = self.common_space.pixel_clues(space, words)
+        region = partial(self.common_space.region_clues, space, words)
+        return (
+            self.generalist(frozen, guide.detached(), partial(region, trained=False)),
+            self.expert(torch.cat([frozen, trained], -1), guide, partial(region, trained=True)),
+        )
 
-        weights = logits.detach().clamp_max(3).softmax(-1)
-        region = self.common_space.region_clues(space, words, weights)
-        presence = self.presence(region, state, logits.detach(), weights)
-        return Answer(logits.unflatten(2, guide.saliency.shape[2:]), presence)
+    def answer(self, space: Space, guide: Guide, text: Tensor) -> Answer:
+        """The two opinions, with more of the expert's for the more familiar labels."""
+        general, expert = self.opinions(space, guide, text)
+        blend = self.blend
+        share = blend.most * self.familiarity(text)
+        return Answer(
+            (general.logits + blend.reach).lerp(expert.logits, share[..., None, None]),
+            (general.presence - blend.caution).lerp(expert.presence, share),
+        )
+
+    def familiarity(self, text: Tensor) -> Tensor:
+        """(B, L), from 0 to 1: how surely each label is something that the expert was taught."""
+        if not len(self.taught):
+            return torch.zeros_like(text[..., 0])
+        space, (low, high) = self.common_space, self.blend.likeness
+        own = space.direction(text)
+        taught, noun = ((own @ other.T).amax(-1) for other in (self.taught, space.directions))
+        # "Truck" is like "car", but is more like a noun that wasn't taught.
+        unrivalled = 1 - (noun - taught) / self.blend.margin
+        return ((taught - low) / (high - low)).minimum(unrivalled).clamp(0, 1)
+
+    def teach(self, phrases: Tensor) -> None:
+        """Count these (T, D) embeddings among those that the expert has learnt."""
+        directions = self.common_space.direction(phrases).half().float()  # As they are stored.
+        self.taught = torch.cat([self.taught, directions]).unique(dim=0)

@@ -17,17 +17,17 @@ class Pixels(NamedTuple):
     scale: Tensor  # (B, N, 1)
 
     @classmethod
-    def of(cls, dense: Tensor, hidden: Tensor, basis: Tensor) -> "Pixels":
+    def of(cls, dense: Tensor, hidden: Tensor, basis: Tensor) -> Pixels:
         """The unit `dense` vectors count as unit between patches too."""
         with torch.no_grad():  # The length's gradient is tiny, as cosines with text are.
             inner = 2 * resample(dense @ basis.T, hidden.shape[1]) + hidden @ (basis @ basis.T)
             scale = (1 + (hidden * inner).sum(-1, keepdim=True)).clamp_min(1e-4).rsqrt()
         return cls(dense, hidden, basis, scale)
 
-    def cosines(self, text: Tensor) -> Tensor:
-        """(B, N, L), with (B, L, D) unit vectors."""
+    def cosines(self, text: Tensor) -> tuple[Tensor, Tensor]:
+        """(B, N, L) with (B, L, D) unit vectors: those of `dense`, and those of the pixels."""
         frozen = resample(self.dense @ text.mT, self.hidden.shape[1])
-        return (frozen + self.hidden @ (self.basis @ text.mT)) * self.scale
+        return frozen, (frozen + self.hidden @ (self.basis @ text.mT)) * self.scale
 
     def coarse_cosines(self, frozen: Tensor, text: Tensor) -> Tensor:
         """(B, n, V) with (V, D) unit vectors, given those of `dense`."""

@@ -4,13 +4,13 @@ Scenes show most kinds of thing at a few patches, while users mostly bring close
 """
 
 import random
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from textsod.datasets import Sample
+from textsod.training.turns import in_turns
 
 SMALL = (0.001, 0.05)  # The shares of a photo between which an object gains from a closer look.
 AREA = (0.05, 0.2)  # The share of the crop that it is meant to cover.
@@ -24,14 +24,8 @@ def close_ups(samples: Sequence[Sample], count: int, seed: int) -> list[Sample]:
     rng = random.Random(seed)
     pairs = [(sample, name) for sample in samples for name in sample.regions]
     rng.shuffle(pairs)
-    seen: Counter[str] = Counter()
-    turns = []  # Every name's first photo, then every name's second, and so on.
-    for _, name in pairs:
-        turns.append(seen[name])
-        seen[name] += 1
     views: list[Sample] = []
-    for index in np.argsort(turns, kind="stable"):
-        sample, name = pairs[index]
+    for sample, name in in_turns(pairs, lambda pair: pair[1]):
         mask = sample.regions[name]() > 127
         if len(views) == count:
             break

@@ -1,6 +1,6 @@
 """A recipe's photos, split into those to train on and those to validate with."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import replace
 from functools import partial, reduce
 from math import ceil
@@ -14,6 +14,7 @@ from psod_core.records import digest
 from textsod.datasets import Mask, Sample, read_dataset
 from textsod.training.close_ups import close_ups
 from textsod.training.recipe import Recipe, Source
+from textsod.training.turns import numbered
 
 
 class Split(NamedTuple):
@@ -45,14 +46,9 @@ def split_photos(recipe: Recipe) -> Split:
 
 
 def _read(source: Source) -> list[Sample]:
-    seen: Counter[tuple[str, ...]] = Counter()
-    kept = []
-    samples = read_dataset(source.path, source.prompt)
-    for sample in sorted(samples, key=lambda sample: digest(sample.path.stem)):
-        seen[tuple(sample.regions)] += 1
-        if source.per_name is None or seen[tuple(sample.regions)] <= source.per_name:
-            kept.append(sample)
-    pairs = [(sample, _renamed(sample, source)) for sample in kept]
+    samples = sorted(read_dataset(source.path, source.prompt), key=lambda s: digest(s.path.stem))
+    firsts = numbered(samples, lambda sample: tuple(sample.regions), source.per_name)
+    pairs = [(sample, _renamed(sample, source)) for _, sample in firsts]
     kept = [new for old, new in pairs if new.regions or not old.regions]
     count = min(source.photos or len(kept), len(kept))
     # Evenly spread, since the photos to validate with are the last in this order.

@@ -132,7 +132,7 @@ def _outside(options: argparse.Namespace) -> None:
 def _left_out(options: argparse.Namespace) -> None:
     from textsod.checkpoint import Checkpoint
     from textsod.datasets import read_dataset
-    from textsod.evaluation.text import names_only
+    from textsod.evaluation.text import found_if_absent, names_only
 
     names = [name.strip() for name in options.names.split(",")]
     samples, pipeline = read_dataset(options.data), load_pipeline(options)
@@ -142,6 +142,10 @@ def _left_out(options: argparse.Namespace) -> None:
     if figures and figures["Trained on"][0]:
         (trained, pairs), (left_out, _) = figures.values()
         figures["Left out / trained on"] = left_out / trained, pairs
+        for title, model in models.items():
+            figures |= _means(
+                {f"{title}, absent but found": found_if_absent(model, samples, names)}
+            )
     _print(options, figures)
 
 

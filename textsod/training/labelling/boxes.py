@@ -13,13 +13,13 @@ from scipy import ndimage
 from scipy.spatial import ConvexHull
 
 from psod_core.errors import InputError
+from psod_core.masks import overlaps
 from psod_core.precision import CPU, choose_precision, reduced
 from textsod.training.labelling.writer import Labels
-from textsod.training.sam import box_masks
+from textsod.training.sam import SIZE, box_masks
 
 Region = NDArray[np.bool_]
-# Four times as fast as SAM's own 1024 px, and finer than the masks that training reads.
-TEACHER_SIZE = 448
+CPU_SIZE = 448  # Four times as fast as SAM's own size, which it keeps on a GPU.
 GROW, SHRINK = 0.014, 0.010  # Of the photo's side. SAM leaves speckles and stops short of edges.
 CROWD = 13  # COCO boxes about this many of a name, and leaves the rest to a crowd's mask.
 LARGE, SCRAP = 0.05, 0.2  # In a box of this share of the photo, a mask of this share is a scrap.
@@ -42,6 +42,7 @@ class BoxTeacher:
 
     kinds: Mapping[str, str]
     solid: Collection[str] = ()
+    device: torch.device = CPU
 
     def __post_init__(self) -> None:
         if unknown := [name for name in self.solid if name not in self.kinds]:
@@ -52,8 +53,9 @@ class BoxTeacher:
             return Labels([])
         photo = Image.fromarray(rgb)
         corners = np.array([box.corners for box in boxes]) * (photo.size * 2)
-        with reduced(choose_precision("auto", CPU), CPU):
-            masks = box_masks(photo, corners.tolist(), TEACHER_SIZE)
+        size = CPU_SIZE if self.device == CPU else SIZE
+        with reduced(choose_precision("auto", self.device), self.device):
+            masks = box_masks(photo, corners.tolist(), size, self.device)
         return self.mended(boxes, masks)
 
     def mended(self, boxes: Sequence[Boxed], masks: Region) -> Labels:
@@ -64,15 +66,15 @@ class BoxTeacher:
         masks = ndimage.maximum_filter(masks, grow, axes=(1, 2))
         masks = ndimage.minimum_filter(masks, shrink, axes=(1, 2)) & frames
 
-        flat = torch.from_numpy(masks[:, ::4, ::4]).flatten(1).float()
-        shared = (flat @ flat.T).numpy()
-        areas, room = shared.diagonal(), frames[:, ::4, ::4].sum((1, 2))
-        twins = (shared > SAME * (areas + areas[:, None] - shared)) & (names != names[:, None])
+        coarse = masks[:, ::4, ::4]
+        areas, room = coarse.sum((1, 2)), frames[:, ::4, ::4].sum((1, 2))
+        twins = overlaps(*[torch.from_numpy(coarse)] * 2).numpy() > SAME
+        twins &= names != names[:, None]
         ahead = np.array([self.kinds.get(name) in IN_FRONT for name in names])
         solid, people = np.isin(names, list(self.solid)), np.isin(names, ["person"])
         # Of two names for one thing, a person's is nearly always the right one.
         failed = twins.any(1) & ~people & ~solid
-        failed |= (room > LARGE * flat.shape[1]) & (areas < SCRAP * room) & ~solid
+        failed |= (room > LARGE * coarse[0].size) & (areas < SCRAP * room) & ~solid
         unsure = {
             name
             for name in names[failed]
@@ -83,7 +85,7 @@ class BoxTeacher:
         mended = list(masks)
         for index in np.flatnonzero(solid):
             others = names != names[index]
-            inside = (masks[:, ::4, ::4] & frames[index, ::4, ::4]).sum((1, 2))
+            inside = (coarse & frames[index, ::4, ::4]).sum((1, 2))
             held = others & ~ahead & (inside > HELD * areas)
             whole = _hull(masks[index] | masks[held].any(0))
             mended[index] = whole & frames[index] & ~masks[others & ahead].any(0)

@@ -1,6 +1,5 @@
 """Photos that have a name and no mask, and which of them to label."""
 
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -56,17 +55,6 @@ def _read_classes(path: Path) -> dict[str, str]:
                 )
             listed[Path(cells[0]).stem] = synsets[int(cells[1])]
     return listed
-
-
-def at_most(photos: Sequence[Named], per_name: int | None) -> list[Named]:
-    """So many of each name, with every name's first photo before any name's second."""
-    seen: Counter[str] = Counter()
-    turns = []
-    for photo in photos:
-        seen[photo.name] += 1
-        if per_name is None or seen[photo.name] <= per_name:
-            turns.append((seen[photo.name], photo))
-    return [photo for _, photo in sorted(turns, key=lambda turn: turn[0])]
 
 
 def nearest(photos: Sequence[Named], topics: Sequence[str], phrases: Phrases) -> list[Named]:

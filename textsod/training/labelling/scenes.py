@@ -5,7 +5,7 @@ from dataclasses import replace
 from PIL import Image
 
 from psod_core.photo import Photo
-from psod_core.precision import CPU, choose_precision, reduced
+from psod_core.precision import choose_precision, reduced
 from textsod.pipeline import Pipeline
 from textsod.training.detr import detect
 from textsod.training.labelling.boxes import Boxed, BoxTeacher
@@ -21,8 +21,8 @@ AGREE = (0.6, 0.9)
 
 def label_scene(teacher: BoxTeacher, pipeline: Pipeline, photo: Photo) -> Labels | None:
     """None for a lone object, which DETR takes for the nearest of its names: a fox for a dog."""
-    with reduced(choose_precision("auto", CPU), CPU):
-        found = detect(Image.fromarray(photo.rgb), SHORT)
+    with reduced(choose_precision("auto", teacher.device), teacher.device):
+        found = detect(Image.fromarray(photo.rgb), SHORT, teacher.device)
     areas = (found.corners[:, 2:] - found.corners[:, :2]).prod(1).tolist()
     boxes, sure, doubtful = [], dict.fromkeys(teacher.kinds, 0.0), dict.fromkeys(teacher.kinds, 0.0)
     for name, score, corners, area in zip(*found, areas, strict=True):

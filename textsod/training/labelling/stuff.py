@@ -34,6 +34,8 @@ def stuff_jobs(samples: Sequence[Sample], text: str, pipeline: Pipeline, cache: 
     """The names in `text` compete for whatever the samples' own masks leave free."""
     if not (names := parse_labels(text, pipeline.phrases)):
         raise InputError("name some stuff to look for, such as 'sky, grass, wall'")
+    if not (samples := [sample for sample in samples if not sample.unsure]):
+        raise InputError("every photo has a thing that lacks its mask, which would pass for stuff")
     features = FeatureCache(
         cache, ImageEncoders(pipeline.config, pipeline.device, pipeline.precision)
     )
@@ -61,7 +63,7 @@ def stuff_jobs(samples: Sequence[Sample], text: str, pipeline: Pipeline, cache: 
             sure, maybe = (float(((belief > least) * free).mean()) for least in (SURE, MAYBE))
             if sure > AREA and maybe - sure < DOUBT * sure and name not in absent:
                 instances.append((name, _drawn(belief, free, photo.shape) & (things < 128)))
-        return Labels(instances, absent) if instances and not sample.unsure else None
+        return Labels(instances, absent) if instances else None
 
     return [Job(s.path, partial(label, s), (names, sorted(s.regions))) for s in samples]
 

@@ -41,8 +41,6 @@ class Job(NamedTuple):
 
 def write_coco(jobs: Sequence[Job], kinds: Mapping[str, str], out: Path) -> int:
     """Returns how many photos were kept. `kinds` has names with their supercategories."""
-    if out.exists():
-        raise InputError(f"{out} already exists: move or delete it")
     parts, records = out.with_name(f".{out.name}.parts"), []
     for job in tqdm(jobs, "Labelling", unit="photo"):
         part = parts / digest(job.path.read_bytes() + repr(job.settings).encode())

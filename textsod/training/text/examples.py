@@ -16,6 +16,7 @@ from textsod.training.text.vocabulary import Concept
 
 MIN_AREA = 0.004  # About two patches. Anything smaller is asked for neither as present nor absent.
 UBIQUITOUS = 0.2  # A name in more photos than this ("person") may well be in an unsearched one.
+TAUGHT = 3  # The pictures of a name from which the expert reader is trusted with it.
 
 
 class Lexicon:
@@ -41,7 +42,7 @@ class Lexicon:
     def say(self, concept: int, rng: random.Random) -> Tensor:
         """One way of saying a concept, at times blurred, as a phrase that is half understood."""
         phrases = self.phrases[concept]
-        text = phrases[0 if rng.random() < 0.5 else rng.randrange(len(phrases))]
+        text = phrases[0 if rng.random() < 0.4 else rng.randrange(len(phrases))]
         if rng.random() < 0.3:
             one, other = (rng.choice(self.phrases)[-1] for _ in range(2))
             text = text.lerp(self.centre, 0.3 * rng.random()) + 0.35 * rng.random() * (one - other)
@@ -74,6 +75,12 @@ class Example:
         self.unknown = unsure | (related & ~self.searched)
         trusted = self.searched | (bool(self.own) and not sample.parts)
         self.absent = self.excludes.all(0) & trusted & ~self.unknown
+
+    @property
+    def lone(self) -> bool:
+        """Whether it is a photo of one named thing, in which nothing else was looked for."""
+        names = {*self.sample.regions, *self.sample.searched}
+        return len(self.own) == len(names) == 1 and not self.sample.parts
 
     def _read(self, masks: Sequence[Mask]) -> Tensor:
         stored = load_file(self.file)
@@ -113,3 +120,11 @@ def make_examples(
     parts = {name for sample in samples if sample.parts for name in sample.regions}
     doubtful = lexicon.mask([*common, *parts])
     return [Example(sample, files[sample], lexicon, doubtful) for sample in samples]
+
+
+def taught_phrases(examples: Sequence[Example]) -> Tensor:
+    """(T, D): every phrase of the concepts that these show often enough."""
+    lexicon = examples[0].lexicon
+    counts = torch.stack([example.covers.any(0) for example in set(examples)]).sum(0)
+    kept = [own for own, count in zip(lexicon.phrases, counts, strict=True) if count >= TAUGHT]
+    return torch.cat([lexicon.names[:0], *kept])

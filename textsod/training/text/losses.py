@@ -8,6 +8,7 @@ from psod_core.layers import to_grid
 from psod_core.losses import mask_loss
 from textsod.model.network import TextHead
 from textsod.model.pixels import Pixels
+from textsod.model.reader import Answer
 from textsod.model.sfe import SCALE
 from textsod.training.text.sampler import Batch
 
@@ -28,19 +29,25 @@ def losses(head: TextHead, batch: Batch, names: Tensor) -> dict[str, Tensor]:
     """Each term of `WEIGHTS`. `names` holds the (C, D) embeddings of the vocabulary."""
     guide = head.guide(batch.guide)
     pixels = head.dpt(batch.aligned, guide.tokens)
-    answer = head.answer(head.common_space.place(batch.aligned, pixels), guide, batch.text)
-    logits = torch.cat([guide.saliency, answer.logits], 1).float()
+    opinions = head.opinions(head.common_space.place(batch.aligned, pixels), guide, batch.text)
     targets = avg_pool2d(batch.masks, SCALE)
-    coarse = mask_loss(logits, targets)
+    general, expert = (_reader_losses(answer, batch, targets[:, 1:]) for answer in opinions)
+    logits = torch.cat([guide.saliency, opinions[1].logits], 1).float()
     return {
-        "map": _mean(coarse[:, 1:], batch.known[:, 1:]),
-        "absent": _mean(softplus(answer.logits).mean((2, 3)), batch.absent),
-        "presence": binary_cross_entropy_with_logits(answer.presence, (~batch.absent).float()),
-        "saliency": _mean(coarse[:, 0], batch.known[:, 0]),
+        **{name: general[name] + expert[name] for name in expert},
+        "saliency": _mean(mask_loss(logits[:, 0], targets[:, 0]), batch.known[:, 0]),
         "edges": _edge_loss(head, batch, to_grid(guide.tokens), logits, targets),
         "pixels": _pixel_loss(pixels, batch, names),
-        # Staying near the pretrained read-out keeps the words that training never sees.
+        # Staying near the pretrained read-out keeps the ways of saying a name that training lacks.
         "drift": pixels.drift(),
+    }
+
+
+def _reader_losses(answer: Answer, batch: Batch, targets: Tensor) -> dict[str, Tensor]:
+    return {
+        "map": _mean(mask_loss(answer.logits.float(), targets), batch.known[:, 1:]),
+        "absent": _mean(softplus(answer.logits).mean((2, 3)), batch.absent),
+        "presence": binary_cross_entropy_with_logits(answer.presence, (~batch.absent).float()),
     }
 
 
@@ -63,20 +70,17 @@ def _edge_loss(
     # Saliency masks are drawn with more care than most, so a photo that has one mostly uses it.
     odds = batch.known + 1e-6
     odds[:, 0] *= 3
-    slots = torch.multinomial(odds, 1)[:, 0].tolist()
-    crops = []
-    for row, slot in enumerate(slots):
-        edge = targets[row, slot] * (1 - targets[row, slot]) + 1e-6
-        centre = divmod(int(torch.multinomial(edge.flatten(), 1)), side)
-        top, left = (min(max(at - crop // 2, 0), side - crop) for at in centre)
-        parts = guide[row], batch.rgb[row], logits[row, slot, None], batch.masks[row, slot]
-        scales = [part.shape[-1] // side for part in parts]
-        crops.append(
-            [
-                part.narrow(-2, k * top, k * crop).narrow(-1, k * left, k * crop)
-                for part, k in zip(parts, scales, strict=True)
-            ]
-        )
-    guide, rgb, coarse, truth = map(torch.stack, zip(*crops, strict=True))
-    fine = head.sfe(coarse, head.sfe.guidance(guide, rgb))[:, 0]
-    return _mean(mask_loss(fine.float(), truth), batch.known.any(1) & batch.sharp)
+    chosen = torch.arange(len(odds), device=odds.device), torch.multinomial(odds, 1)[:, 0]
+    edge = (targets[chosen] * (1 - targets[chosen]) + 1e-6).flatten(1)
+    centres = torch.multinomial(edge, 1)
+    corners = (torch.stack([centres // side, centres % side]) - crop // 2).clamp(0, side - crop)
+
+    def cropped(grids: Tensor) -> Tensor:
+        scale = grids.shape[-1] // side
+        rows, columns = scale * corners + torch.arange(scale * crop, device=grids.device)
+        grids = grids.take_along_dim(rows[:, None, :, None], 2)
+        return grids.take_along_dim(columns[:, None, None], 3)
+
+    coarse, truth = (cropped(grids[chosen][:, None]) for grids in (logits, batch.masks))
+    fine = head.sfe(coarse, head.sfe.guidance(cropped(guide), cropped(batch.rgb)))
+    return _mean(mask_loss(fine.float(), truth)[:, 0], batch.known.any(1) & batch.sharp)

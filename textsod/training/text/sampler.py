@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
-from psod_core.layers import mirror
 from textsod.model.aligned_encoder import Aligned
 from textsod.model.sfe import SCALE
 from textsod.training.cache import load_features
 from textsod.training.task import in_epochs
 from textsod.training.text.examples import MIN_AREA, Example
+from textsod.training.text.views import View
 
 
 class Batch(NamedTuple):
@@ -42,14 +42,14 @@ class Batch(NamedTuple):
 class Sampler:
     """Draws each step's batch from the seed and the step alone, so a run resumes exactly."""
 
-    POINTS = 48
+    POINTS, JOINED = 48, 0.75
 
     def __init__(
         self, examples: Sequence[Example], nouns: Tensor, labels: int, seed: int, dtype: torch.dtype
     ) -> None:
         self.dtype = dtype  # Of the features.
         self.examples, self.nouns, self.labels, self.seed = examples, nouns, labels, seed
-        self.lexicon = examples[0].lexicon
+        self.lexicon, self.lone = examples[0].lexicon, [e for e in examples if e.lone]
         self.counts = sum((e.covers.any(0) for e in examples), torch.zeros(len(self.lexicon.index)))
 
     def batch(self, positions: range) -> Batch:
@@ -60,8 +60,9 @@ class Sampler:
 
     def _row(self, example: Example, rng: random.Random) -> tuple[Tensor, ...]:
         """One photo's share of each field of `Batch`."""
-        features = load_features(example.file, self.dtype)
-        present, absent = self._labels(example, features["whole"], rng)
+        features, stranger = load_features(example.file, self.dtype), self._stranger(example, rng)
+        elsewhere = stranger.absent if stranger else torch.ones_like(example.absent)
+        present, absent = self._labels(example, elsewhere, features["whole"], rng)
         text = [self.lexicon.say(concept, rng) for concept in present + absent]
         # A small vocabulary runs out of absent names. A random noun is nearly always absent, too.
         fit = self.nouns @ features["whole"]
@@ -69,40 +70,49 @@ class Sampler:
         text += [self.nouns[rng.choice(unlikely)] for _ in range(self.labels - len(text))]
 
         masks = torch.zeros(1 + self.labels, *features["rgb"].shape[1:])
-        masks[: len(example.saliency)] = example.saliency / 255
         for slot, concept in enumerate(present, 1):
             masks[slot] = example.target(concept)
-        regions = example.regions
-        if rng.random() < 0.5:  # Mirroring the features stands in for encoding a mirrored photo.
-            masks, regions, features["rgb"] = (
-                masks.flip(-1),
-                regions.flip(-1),
-                features["rgb"].flip(-1),
-            )
-            for name in ("guide", "layers", "dense"):
-                features[name] = mirror(features[name])
+        if not stranger:
+            masks[: len(example.saliency)] = example.saliency / 255
+        view = View(features, torch.cat([masks, example.regions / 255]))
+        if stranger:
+            layout = rng.uniform(0.35, 0.65), rng.choice([-1, -1, -2]), rng.random() < 0.5
+            view = view.beside(load_features(stranger.file, self.dtype), *layout)
+        if rng.random() < 0.5:
+            view = view.mirrored()
+        masks, regions = view.masks.tensor_split([len(masks)])
         return (
-            *(features[name] for name in ("guide", "layers", "dense", "whole", "rgb")),
+            *(view.features[name] for name in ("guide", "layers", "dense", "whole", "rgb")),
             torch.stack(text),
             masks,
             masks.flatten(1).amax(1) > 0,
             torch.arange(self.labels) >= len(present),
-            torch.tensor(not example.sample.parts),
+            torch.tensor(not (example.sample.parts or stranger)),
             *self._points(example, regions, rng),
         )
 
+    def _stranger(self, example: Example, rng: random.Random) -> Example | None:
+        """Mostly, for a photo of one named thing, one of another to put beside it.
+
+        Alone, such photos teach that whatever stands out belongs in the mask.
+        """
+        if not example.lone or rng.random() > self.JOINED:
+            return None
+        others = (rng.choice(self.lone) for _ in range(8))
+        return next((other for other in others if other.absent[example.own].all()), None)
+
     def _labels(
-        self, example: Example, whole: Tensor, rng: random.Random
+        self, example: Example, allowed: Tensor, whole: Tensor, rng: random.Random
     ) -> tuple[list[int], list[int]]:
         """Concepts that are there, then ones that aren't, a good share of them look-alikes."""
         own = self.lexicon.mask(example.names)
-        weights = example.areas.sqrt() * (example.areas >= MIN_AREA)
+        weights = example.areas.sqrt() * (example.areas >= MIN_AREA) * allowed
         weights *= torch.where(own, 1, torch.where(self.lexicon.kinds, 0.5, 0.25))
         most = min(self.labels - 2, int((own & (weights > 0)).sum()) + (rng.random() < 0.45))
         present = _draw(weights, max(most, 1), rng)
 
         # Absent names come about as often as present ones, so a word alone gives nothing away.
-        weights = example.absent * self.counts.sqrt()
+        weights = example.absent * allowed * self.counts.sqrt()
         hard = weights
         if example.searched.any():  # In a scene, a tempting name that nobody looked for is there.
             weights, hard = (
@@ -122,7 +132,7 @@ class Sampler:
     def _points(self, example: Example, regions: Tensor, rng: random.Random) -> list[Tensor]:
         """Patches for the DPT head's own loss. Small regions get more than their share."""
         nothing = torch.zeros(self.POINTS, len(self.lexicon.index), dtype=torch.bool)
-        inside = avg_pool2d(regions[:, None].float(), SCALE).flatten(1) > 0.6 * 255  # (regions, N)
+        inside = avg_pool2d(regions[:, None], SCALE).flatten(1) > 0.6  # (regions, N)
         if not inside.any():
             return [torch.zeros(self.POINTS, dtype=torch.long), nothing, nothing]
         # A point goes by its smallest region, but a pizza on a table is of the table too.

@@ -13,6 +13,7 @@ from textsod.training.muon import muon_and_adam
 from textsod.training.recipe import Recipe
 from textsod.training.split import Split
 from textsod.training.task import Figures, Task, in_bf16
+from textsod.training.text.examples import taught_phrases
 from textsod.training.text.losses import WEIGHTS, losses
 from textsod.training.text.prepare import prepare
 from textsod.training.text.sampler import Batch, Sampler
@@ -32,6 +33,7 @@ class TextTask(Task):
         self.identity = [(example.file.name, example.names) for example in self.data.training]
         nouns = self.head.common_space.nouns.cpu()
         self.sampler = Sampler(self.data.training, nouns, recipe.labels, recipe.seed, dtype)
+        self.head.teach(taught_phrases(self.data.training).to(device))
 
     def loss(self, positions: range, progress: float) -> Tensor:
         for module in self.head.modules():

@@ -123,8 +123,9 @@ def validate(head: TextHead, examples: Sequence[Example]) -> Validation:
             space = head.embed(Aligned(*(features[name] for name in Aligned._fields)), guide)
             text = torch.stack([example.lexicon.phrases[c][phrase] for _, c, phrase in questions])
             answer = head.answer(space, guide, text[None].to(device))
+            scores = answer.presence[0].tolist()
             for slot, (kind, concept, _) in enumerate(questions):
-                presence[kind].append(float(answer.presence[0, slot]))
+                presence[kind].append(scores[slot])
                 if not example.absent[concept]:
                     maps.append((kind, answer.logits[0, slot], example.target(concept) > 0.5))
         if maps:
