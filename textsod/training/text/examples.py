@@ -16,7 +16,6 @@ from textsod.training.text.vocabulary import Concept
 
 MIN_AREA = 0.004  # About two patches. Anything smaller is asked for neither as present nor absent.
 UBIQUITOUS = 0.2  # A name in more photos than this ("person") may well be in an unsearched one.
-TAUGHT = 3  # The pictures of a name from which the expert reader is trusted with it.
 
 
 class Lexicon:
@@ -122,9 +121,9 @@ def make_examples(
     return [Example(sample, files[sample], lexicon, doubtful) for sample in samples]
 
 
-def taught_phrases(examples: Sequence[Example]) -> Tensor:
-    """(T, D): every phrase of the concepts that these show often enough."""
+def taught_phrases(examples: Sequence[Example], least: int) -> Tensor:
+    """(T, D): every phrase of the concepts that at least so many of these show."""
     lexicon = examples[0].lexicon
     counts = torch.stack([example.covers.any(0) for example in set(examples)]).sum(0)
-    kept = [own for own, count in zip(lexicon.phrases, counts, strict=True) if count >= TAUGHT]
+    kept = [own for own, count in zip(lexicon.phrases, counts, strict=True) if count >= least]
     return torch.cat([lexicon.names[:0], *kept])

@@ -19,6 +19,8 @@ from textsod.training.text.prepare import prepare
 from textsod.training.text.sampler import Batch, Sampler
 from textsod.training.text.validation import validate
 
+TAUGHT = 3  # The pictures of a name from which the expert reader is trusted with it.
+
 
 class TextTask(Task):
     """Trains the text head on cached features, and calibrates its score."""
@@ -33,7 +35,8 @@ class TextTask(Task):
         self.identity = [(example.file.name, example.names) for example in self.data.training]
         nouns = self.head.common_space.nouns.cpu()
         self.sampler = Sampler(self.data.training, nouns, recipe.labels, recipe.seed, dtype)
-        self.head.teach(taught_phrases(self.data.training).to(device))
+        # Whoever fine-tunes means each name to be learnt, from however few photos.
+        self.head.teach(taught_phrases(self.data.training, 1 if recipe.init else TAUGHT).to(device))
 
     def loss(self, positions: range, progress: float) -> Tensor:
         for module in self.head.modules():
