@@ -24,6 +24,12 @@ settings.register_profile("quick", max_examples=20, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
+def pytest_configure(config):
+    """The workers, which start after this, share the cores."""
+    if workers := config.option.numprocesses:
+        os.environ.setdefault("OMP_NUM_THREADS", str(max(os.process_cpu_count() // workers, 1)))
+
+
 @pytest.fixture(scope="session")
 def examples():
     return EXAMPLES

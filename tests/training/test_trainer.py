@@ -50,14 +50,9 @@ def test_fine_tuning_learns_a_new_word_and_keeps_the_old(
 ):
     for folder, source in (("images", "Image"), ("masks", "GroundTruth")):
         shutil.copytree(shapes / source / "red_disc", tmp_path / folder)
-    options = [
-        "--init",
-        "default",
-        "--prompt",
-        "zorb",
-        "--cache",
-        str(feature_cache),
-    ]
+    (recipe := tmp_path / "recipe.toml").write_text("batch = 3")
+    options = ["--init", "default", "--prompt", "zorb"]
+    options += ["--config", str(recipe), "--cache", str(feature_cache)]
     assert main(["train", str(tmp_path), "-o", str(tmp_path / "tuned"), *options]) == 0
     assert json.loads((tmp_path / "tuned" / LOG).read_text().splitlines()[-1])["grouped IoU"] > 0.85
     tuned = textsod.Pipeline.from_pretrained(tmp_path / "tuned").encode(coffee)
