@@ -33,7 +33,8 @@ def test_a_word_beats_a_more_salient_thing(pipeline, examples):
     scene = pipeline.encode(examples / "astronaut.jpg")
     shuttle, flag = (scene.segment(name).mask for name in ("space shuttle", "flag"))
     assert (shuttle[180, 410], flag[200, 40]) == (1, 1)
-    assert shuttle[350, 150] == flag[350, 150] == 0  # Her suit.
+    # Her face, then her suit. That "space shuttle" takes the suit is in the model card.
+    assert shuttle[120, 225] == flag[120, 225] == flag[350, 150] == 0
 
 
 def test_cat_and_animal_agree(pipeline, chelsea):

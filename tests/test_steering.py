@@ -138,7 +138,8 @@ def test_no_text_loads_neither_half_of_the_aligned_pair(monkeypatch, coffee):
 
 
 def test_only_a_small_thing_gets_a_second_look(pipeline, coffee_scene, monkeypatch):
-    cup = coffee_scene.segment("cup").cutout(crop=True).reduce(3)
+    large = coffee_scene.segment("cup").cutout(crop=True)
+    cup = large.reduce(3)
     page, truth = Image.new("RGB", (1200, 900), "slategrey"), np.zeros((900, 1200), bool)
     page.paste(cup, (900, 200), cup)
     truth[200 : 200 + cup.height, 900 : 900 + cup.width] = np.asarray(cup)[..., 3] > 127
@@ -146,7 +147,7 @@ def test_only_a_small_thing_gets_a_second_look(pipeline, coffee_scene, monkeypat
     monkeypatch.setattr(pipeline, "_encode", lambda p, **k: seen.append(p.shape) or encode(p, **k))
     assert iou(pipeline.segment(page, "cup").mask > 0.5, truth) > 0.9
     assert len(seen) == 2 and seen[1][1] < 400
-    assert pipeline.segment(cup.resize((400, 400)), "cup").found and len(seen) == 3
+    assert pipeline.segment(large, "cup").found and len(seen) == 3
 
 
 def test_small_things_far_apart_each_get_a_second_look(pipeline, coffee):
