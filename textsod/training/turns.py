@@ -2,9 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 def numbered[T](
