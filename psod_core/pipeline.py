@@ -16,7 +16,7 @@ from psod_core.images import ImageLike, load_photo
 from psod_core.masks import overlaps
 from psod_core.network import PSODNetwork
 from psod_core.photo import Map, Photo
-from psod_core.precision import DTYPES, Precision, choose_device, choose_precision
+from psod_core.precision import Precision, arithmetic, choose_device, choose_precision
 from psod_core.runtime import Frozen
 from psod_core.scene import PSODScene
 from psod_core.store import Name
@@ -36,7 +36,7 @@ class PSOD:
         self.device = choose_device(device)
         self.precision = choose_precision(precision, self.device)
         self.network = network.to(self.device).eval()
-        fast = DTYPES.get(self.precision, torch.float32)
+        fast = arithmetic(self.precision, self.device)
         self.refiner = edges and Refiner(edges, self.device, fast)
         frozen = network.config.frozen
         self.encoder = frozen and Frozen(SaliencyEncoder, frozen, self.precision, self.device)

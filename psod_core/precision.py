@@ -9,7 +9,9 @@ from psod_core.errors import InputError
 
 Precision = Literal["auto", "fp32", "bf16", "fp16", "int8"]
 CPU = torch.device("cpu")
-DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+# oneDNN's names for the instruction sets that come before VNNI, and before bf16.
+BEFORE_VNNI = ("SSE41", "AVX", "AVX2", "AVX512_CORE")
+BEFORE_BF16 = (*BEFORE_VNNI, "AVX2_VNNI", "AVX2_VNNI_2", "AVX512_CORE_VNNI")
 
 
 def choose_device(device: str | torch.device | None) -> torch.device:
@@ -31,8 +33,8 @@ def choose_precision(precision: Precision, device: torch.device) -> Precision:
         raise InputError("int8 needs an x86 CPU with AVX2: use precision 'auto'")
     if precision != "auto":
         return precision
-    if compiled:
-        return "bf16" if has_bf16() else "int8"
+    if compiled:  # Without VNNI, int8 weights are multiplied as floats: slower, and less exact.
+        return "bf16" if has_bf16() else "int8" if has_vnni() else "fp16"
     return "fp16" if device.type == "cuda" else "fp32"
 
 
@@ -42,12 +44,29 @@ def is_x86() -> bool:
 
 
 def has_bf16() -> bool:
-    """Whether the CPU multiplies bf16 itself, and oneDNN isn't told to act as an older one."""
-    abilities, cap = torch.cpu.get_capabilities(), os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper()
-    older = cap.startswith(("SSE", "AVX2")) or cap in ("AVX", "AVX512_CORE", "AVX512_CORE_VNNI")
-    return bool(abilities.get("avx512_bf16") or abilities.get("amx_bf16")) and not older
+    """Whether the CPU multiplies bf16 itself."""
+    return _has(("avx512_bf16", "amx_bf16"), BEFORE_BF16)
+
+
+def has_vnni() -> bool:
+    """Whether the CPU sums products of bytes itself."""
+    return _has(("avx512_vnni", "avx_vnni"), BEFORE_VNNI)
+
+
+def _has(abilities: tuple[str, ...], older: tuple[str, ...]) -> bool:
+    """Any of these, unless oneDNN is told to act as one of the `older` CPUs."""
+    capped = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper() in older
+    return any(map(torch.cpu.get_capabilities().get, abilities)) and not capped
+
+
+def arithmetic(precision: Precision, device: torch.device) -> torch.dtype:
+    """The format of torch's own products. On a CPU, fp16 is only how compiled weights are kept."""
+    if precision == "fp16" and device.type != "cpu":
+        return torch.float16
+    return torch.bfloat16 if precision == "bf16" else torch.float32
 
 
 def reduced(precision: Precision, device: torch.device) -> torch.autocast:
-    """Within this, products are in the 16-bit format that `precision` names, if it names one."""
-    return torch.autocast(device.type, DTYPES.get(precision), enabled=precision in DTYPES)
+    """Within this, products are in the format that `arithmetic` gives."""
+    dtype = arithmetic(precision, device)
+    return torch.autocast(device.type, dtype, enabled=dtype != torch.float32)

@@ -48,7 +48,7 @@ class Frozen:
         return run(*(tensor.to(self.device) for tensor in inputs))
 
     def _compiled(self, inputs: tuple[Tensor, ...]) -> Run | None:
-        if self.device.type != "cpu" or self.precision not in ("bf16", "int8") or not is_x86():
+        if self.device.type != "cpu" or self.precision == "fp32" or not is_x86():
             return None
         from psod_core.runtime import cache
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor, nn
 
-from psod_core.precision import DTYPES, Precision, reduced
+from psod_core.precision import Precision, arithmetic, reduced
 from textsod.checkpoint import Checkpoint
 
 Figures = dict[str, float]
@@ -44,7 +44,7 @@ class Task(ABC):
 def in_bf16(precision: Precision, device: torch.device) -> tuple[torch.autocast, torch.dtype]:
     """Training's number format: bf16 if the encoders' is. Gradients in fp16 would need scaling."""
     own: Precision = "bf16" if precision == "bf16" else "fp32"
-    return reduced(own, device), DTYPES.get(own, torch.float32)
+    return reduced(own, device), arithmetic(own, device)
 
 
 def cosine(progress: float) -> float:
