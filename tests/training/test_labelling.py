@@ -36,6 +36,18 @@ def test_a_table_takes_in_its_cup_and_not_its_diner():
     assert np.array_equal(dict(labels.instances)["table"], block(*top) & ~block(*diner))
 
 
+def test_a_large_mask_loses_its_speckles_and_a_small_one_gains_no_fat():
+    masks = np.zeros((2, 640, 640), bool)
+    masks[0, 100:400, 100:400] = True
+    masks[0, 200:208, 200:208] = False
+    masks[1, 500:530, 513:517] = masks[1, 513:517, 500:530] = True  # A cross.
+    boxes = [Boxed("table", np.array([100, 100, 400, 400]) / 640)]
+    boxes += [Boxed("cup", np.array([500, 500, 530, 530]) / 640)]
+    found = dict(BoxTeacher(KINDS).mended(boxes, masks).instances)
+    assert found["table"].sum() == 300**2
+    assert np.array_equal(found["cup"], masks[1])
+
+
 def test_scraps_crowds_and_a_chair_that_got_its_sitter_are_unsure():
     seat, small = (20, 20, 70, 90), (0, 0, 5, 5)
     labels = mended(("person", seat, block(*seat)), ("chair", seat, block(*seat)))

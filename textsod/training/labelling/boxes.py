@@ -20,7 +20,9 @@ from textsod.training.sam import SIZE, box_masks
 
 Region = NDArray[np.bool_]
 CPU_SIZE = 448  # Four times as fast as SAM's own size, which it keeps on a GPU.
-GROW, SHRINK = 0.014, 0.010  # Of the photo's side. SAM leaves speckles and stops short of edges.
+# SAM leaves speckles and stops short of edges. So a mask grows, then shrinks, by these shares of
+# its box's side, which counts up to `WIDEST` of the photo's.
+GROW, SHRINK, WIDEST = 0.031, 0.022, 0.45
 CROWD = 13  # COCO boxes about this many of a name, and leaves the rest to a crowd's mask.
 LARGE, SCRAP = 0.05, 0.2  # In a box of this share of the photo, a mask of this share is a scrap.
 SAME = 0.5  # The IoU from which two names have got one thing, as a chair does its sitter.
@@ -62,9 +64,7 @@ class BoxTeacher:
         """From a (boxes, H, W) mask for each box."""
         names = np.array([box.name for box in boxes])
         frames = np.stack([_frame(box, masks.shape[1:]) for box in boxes])
-        grow, shrink = (2 * round(share * max(masks.shape[1:])) + 1 for share in (GROW, SHRINK))
-        masks = ndimage.maximum_filter(masks, grow, axes=(1, 2))
-        masks = ndimage.minimum_filter(masks, shrink, axes=(1, 2)) & frames
+        masks = np.stack([_filled(mask, frame) for mask, frame in zip(masks, frames, strict=True)])
 
         coarse = masks[:, ::4, ::4]
         areas, room = coarse.sum((1, 2)), frames[:, ::4, ::4].sum((1, 2))
@@ -98,6 +98,12 @@ def _frame(box: Boxed, shape: tuple[int, ...]) -> Region:
     frame = np.zeros(shape, bool)
     frame[y0:y1, x0:x1] = True
     return frame
+
+
+def _filled(mask: Region, frame: Region) -> Region:
+    side = min(frame.sum() ** 0.5, WIDEST * max(frame.shape))
+    grow, shrink = (2 * round(share * side) + 1 for share in (GROW, SHRINK))
+    return np.asarray(ndimage.minimum_filter(ndimage.maximum_filter(mask, grow), shrink) & frame)
 
 
 def _hull(region: Region) -> Region:
