@@ -56,6 +56,11 @@ def test_each_word_takes_its_own_half_of_a_joined_picture(pipeline, joined):
     assert not scene.segment("giraffe").found
 
 
+def test_every_suggestion_is_found(coffee_scene):
+    nouns = coffee_scene.suggest()
+    assert nouns and all(coffee_scene.segment([noun]).found for noun in nouns)
+
+
 def test_not_found_is_a_result(coffee_scene, pipeline):
     result = coffee_scene.segment("giraffe")
     assert (result.found, result.label, result.candidates) == (False, None, ())
@@ -79,7 +84,7 @@ def test_no_text_gives_the_salient_thing(examples):
     assert result.mask[20, 20] == 0
 
 
-@pytest.mark.parametrize("precision", ["bf16", "int8"])
+@pytest.mark.parametrize("precision", ["auto", "int8"])
 def test_fast_paths_agree_with_fp32(precision, joined):
     try:
         fast = textsod.Pipeline.from_pretrained(device="cpu", precision=precision)

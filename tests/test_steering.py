@@ -2,14 +2,18 @@
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
 import textsod
+from psod_core.window import Window
 from textsod import encoders
+from textsod.config import SecondLook
 from textsod.evaluation.metrics import iou
 from textsod.qualifiers import Qualifier, qualifier
+from textsod.steering import with_crops
 
 LEFT, RIGHT, SPOON = (140, 290), (140, 910), (285, 360)  # (y, x)
 
@@ -148,6 +152,14 @@ def test_only_a_small_thing_gets_a_second_look(pipeline, coffee_scene, monkeypat
     assert iou(pipeline.segment(page, "cup").mask > 0.5, truth) > 0.9
     assert len(seen) == 2 and seen[1][1] < 400
     assert pipeline.segment(large, "cup").found and len(seen) == 3
+
+
+def test_a_crop_joins_the_first_look_and_changes_nothing_outside_itself():
+    first = torch.tensor([9.0, -0.5, 9.0, -9.0]).repeat(8, 2)
+    crop = torch.tensor([-1.0, 1.0, -9.0, 1.0]).repeat(8, 1).repeat_interleave(2, 1)
+    both = with_crops(first, [(Window(0, 0, 0.5, 1), crop)], SecondLook())
+    assert (both[0, :4] > 0).tolist() == [True, True, False, False]  # The surer one wins.
+    torch.testing.assert_close(both[:, 4:], first[:, 4:])
 
 
 def test_small_things_far_apart_each_get_a_second_look(pipeline, coffee):

@@ -53,12 +53,17 @@ class Blend:
     most: float = 0.9  # The expert's share for a phrase that it was taught.
     # Its share rises from none between these likenesses to such a phrase, and falls to none again
     # where a reference noun is more like the label by `margin`.
-    likeness: tuple[float, float] = (0.5, 0.8)
+    likeness: tuple[float, float] = (0.4, 0.7)
     margin: float = 0.25
     # For words that it never trained on, the generalist's map takes too little, and its presence
     # is too sure.
     reach: float = 0.4
-    caution: float = 0.4
+    caution: float = 0.1
+    # A label is surely there if the pair's own embedding of the whole picture fits it well. So the
+    # generalist's presence gains `trust` times what their cosine has over `fit`. A poor fit says
+    # little, since most things aren't what their photo is of. Each pair needs its own two values.
+    fit: float = 1.0
+    trust: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -80,16 +85,18 @@ class Steering:
 class SecondLook:
     """When a label is looked for again in a crop, by the crop's share of the photo."""
 
-    small: float = 0.3
+    small: float = 0.4
     doubtful: float = 0.55  # For a first score between the two of `doubt`. Under both, never.
-    doubt: tuple[float, float] = (0.45, 0.9)
+    doubt: tuple[float, float] = (0.35, 0.9)
     # A map that covers less than `scattered`, but is spread out, gets up to so many `crops`, into
     # each of which its parts are gathered up to the size of `cluster`.
     scattered: float = 0.07
     cluster: float = 0.2
     crops: int = 2
-    weight: float = 0.5  # The second score's share in the mean of the two, as logits.
-    first: float = 1.0  # The logits that the first look's mask adds to the second's, or takes.
+    weight: float = 0.65  # The best crop's share in the mean of its score and the first, as logits.
+    # A crop's mask gains the first look's logits, up to `first` either way, and `reach`.
+    first: float = 3.0
+    reach: float = 0.3
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ def looked_again(encode: Encode, photo: Photo, reading: Reading, label: str, gue
         close.append((window, joined(closer, second, decoded, mapped)))
     if not close:
         return guess
-    before, after = torch.tensor([guess.score, scores[0]]).logit(1e-6).unbind()
+    before, after = torch.tensor([guess.score, max(scores)]).logit(1e-6).unbind()
     return Guess(guess.logits, float(before.lerp(after, settings.weight).sigmoid()), tuple(close))
 
 

@@ -10,6 +10,8 @@ from psod_core.candidate import Candidate, regions
 from psod_core.masks import FAR, grow, islands, overlaps, resize
 from psod_core.prompts import Prompt
 from psod_core.scene import PSODScene
+from psod_core.window import Window
+from textsod.config import SecondLook
 from textsod.model import voting
 from textsod.reading import Guess, Reading
 
@@ -31,11 +33,7 @@ def steered(psod: PSODScene, reading: Reading, guess: Guess, prompt: Prompt) -> 
     logits, own = psod.decode(replace(prompt, points=())), label_map(psod, reading, guess)
     whole = joined(reading, guess, logits[0], own[0])
     if guess.close:
-        hint = reading.config.second_look.first * (2 * whole).tanh()
-        whole, own = whole - hint, own[:0]
-        for window, closer in reversed(guess.close):
-            whole = window.pasted(closer, whole)
-        whole = whole + hint
+        whole, own = with_crops(whole, guess.close, reading.config.second_look), own[:0]
     if prompt.points:  # The user is correcting the answer, so there is no vote.
         return psod.corrected(whole, logits[0], prompt)
     # Mostly they agree. A near-duplicate of that mask gives it its seats, and needs no more work.
@@ -64,6 +62,17 @@ def joined(reading: Reading, guess: Guess, decoded: Tensor, mapped: Tensor) -> T
     settings, peak = reading.config.steering, guess.logits.flatten().topk(PEAK).values.mean()
     both = decoded.minimum(mapped).lerp(decoded.maximum(mapped), settings.lean)
     return both - settings.strictness * (peak - settings.sure).clamp_min(0)
+
+
+def with_crops(
+    whole: Tensor, crops: Sequence[tuple[Window, Tensor]], settings: SecondLook
+) -> Tensor:
+    """(S, S) logits, with both looks' in each crop. Where crops overlap, the earlier one counts."""
+    first = settings.first * (whole / settings.first).tanh()
+    rest = whole - first
+    for window, closer in reversed(crops):
+        rest = window.pasted(closer + settings.reach, rest)
+    return rest + first
 
 
 def with_alternatives(

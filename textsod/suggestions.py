@@ -18,10 +18,11 @@ def suggest(psod: PSODScene, reading: Reading, count: int) -> list[str]:
     weights = torch.cat([resize(masks, reading.side).flatten(1) for masks in (*salient, cells)])
     proposed = reading.nouns(weights).topk(2).indices.T.flatten().tolist()
     found: dict[str, torch.Tensor] = {}
+    least = max(SURE, reading.config.calibration.threshold)
     for noun in (reading.phrases.nouns[index] for index in dict.fromkeys(proposed)):
         guess = reading.guess(noun)
         region = guess.logits[None] > 0
-        if guess.score >= SURE and all(overlaps(region, seen) < SAME for seen in found.values()):
+        if guess.score >= least and all(overlaps(region, seen) < SAME for seen in found.values()):
             found[noun] = region
         if len(found) == count:
             break

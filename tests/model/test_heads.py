@@ -1,4 +1,5 @@
 import copy
+from dataclasses import replace
 
 import pytest
 import torch
@@ -65,6 +66,25 @@ def test_the_dpt_head_has_no_say_on_a_word_that_was_never_taught(shipped):
     )
     assert not torch.allclose(one[0], other[0], atol=0.01)
     assert torch.equal(one[1], other[1])
+
+
+@torch.no_grad()
+def test_a_pooled_embedding_that_fits_an_unfamiliar_word_vouches_for_it(shipped):
+    (layers, aligned), without = features(64), copy.deepcopy(shipped.head)
+    without.blend = replace(without.blend, trust=0)
+    text = shipped.head.common_space.nouns[shipped.nouns.index("lightbulb")][None, None]
+    aside = normalize(aligned.whole - (aligned.whole @ text[0].T) * text[0])
+
+    def gain(cosine):
+        seen = aligned._replace(whole=cosine * text[0] + (1 - cosine**2) ** 0.5 * aside)
+        one, other = (
+            head.answer(head.embed(seen, guide := head.guide(layers)), guide, text).presence
+            for head in (shipped.head, without)
+        )
+        return float(one - other)
+
+    assert gain(0.13) > 2
+    assert gain(0.05) == gain(-0.05) == 0  # A poor fit says nothing against it.
 
 
 def test_teaching_adds_each_phrase_once(shipped):

@@ -3,13 +3,14 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from math import inf
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from textsod.checkpoint import Checkpoint
-from textsod.config import SecondLook
+from textsod.config import Blend, SecondLook
 from textsod.datasets import Sample
 from textsod.evaluation.text import names_only
 from textsod.model.sfe import SCALE
@@ -40,7 +41,7 @@ def variants(whole: Checkpoint) -> dict[str, Checkpoint]:
     """By the name of what each lacks."""
     dpt, generalist, saliency, sfe = (copy.deepcopy(whole.text) for _ in range(4))
     dpt.head.blend = replace(dpt.head.blend, most=0)  # Only the expert reads the DPT head.
-    generalist.head.blend = replace(generalist.head.blend, most=1)
+    generalist.head.blend = Blend(most=1, likeness=(-2, -1), margin=inf)  # All is familiar.
     saliency.head.add_module("saliency", _NoSaliency(saliency.head.saliency))
     sfe.head.add_module("sfe", _Bilinear())
     config = whole.text.config

@@ -64,9 +64,11 @@ class TextHead(nn.Module):
         general, expert = self.opinions(space, guide, text)
         blend = self.blend
         share = blend.most * self.familiarity(text)
+        fit = (space.aligned.whole[:, None] * text).sum(-1)
+        presence = general.presence - blend.caution + blend.trust * (fit - blend.fit).relu()
         return Answer(
             (general.logits + blend.reach).lerp(expert.logits, share[..., None, None]),
-            (general.presence - blend.caution).lerp(expert.presence, share),
+            presence.lerp(expert.presence, share),
         )
 
     def familiarity(self, text: Tensor) -> Tensor:
