@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from huggingface_hub import (
+    constants,
     get_hf_file_metadata,
     hf_hub_download,
     hf_hub_url,
@@ -13,6 +14,12 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from psod_core.errors import DownloadError
+
+# Behind a mirror, people set the hub's timeouts to decades. Its HTTP client overflows on more than
+# 2**31 ms, so they are cut to that, which is 24 days. This covers transformers' downloads too.
+LONGEST_WAIT = 2**31 // 1000
+constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_WAIT)
+constants.HF_HUB_DOWNLOAD_TIMEOUT = min(constants.HF_HUB_DOWNLOAD_TIMEOUT, LONGEST_WAIT)
 
 
 @dataclass(frozen=True)
@@ -34,7 +41,8 @@ class Pretrained:
             if isinstance(cached, str):
                 return Path(cached)
             # A download retries noisily for half a minute. This fails at once without a network.
-            get_hf_file_metadata(hf_hub_url(self.repo, name, revision=self.revision))
+            url = hf_hub_url(self.repo, name, revision=self.revision)
+            get_hf_file_metadata(url, timeout=constants.HF_HUB_ETAG_TIMEOUT)
             return Path(hf_hub_download(self.repo, name, revision=self.revision))
         except Exception as error:  # The hub passes on whatever its HTTP client raises.
             raise DownloadError(
