@@ -47,7 +47,8 @@ class PSODTask(Task):
             quality = self.network.quality_weights()
             rest = [w for w in self.network.parameters() if not any(w is q for q in quality)]
             groups = [{"params": rest}, {"params": quality}]
-            self.optimisers, self.rate = [torch.optim.Adam(groups, betas=(0.5, 0.999))], 1e-4
+            adam = torch.optim.Adam(groups, betas=(0.5, 0.999), fused=True)
+            self.optimisers, self.rate = [adam], 1e-4
 
     def loss(self, positions: range, progress: float) -> Tensor:
         recipe, side = self.recipe, self.network.config.mask_size
