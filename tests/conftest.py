@@ -6,11 +6,14 @@ import sys
 import zipfile
 from contextlib import contextmanager
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
 import pytest
+from cachetools import LRUCache, cached
 from hypothesis import settings
 from PIL import Image, ImageDraw
+from xxhash import xxh3_128_digest
 
 import textsod
 from psod_core.store import SHIPPED
@@ -59,7 +62,18 @@ def two_cups(coffee):
 
 @pytest.fixture(scope="session")
 def pipeline():
-    return textsod.Pipeline.from_pretrained(device="cpu")
+    """The shipped model. Its encoders run once for a picture, however many tests show it."""
+
+    def key(*inputs):
+        return tuple(xxh3_128_digest(tensor.contiguous().numpy()) for tensor in inputs)
+
+    def remembering(encoder):
+        once = cached(LRUCache(64), key, Lock())(lambda *inputs: encoder(*inputs))
+        return lambda *inputs: tuple(output.clone() for output in once(*inputs))
+
+    pipeline = textsod.Pipeline.from_pretrained(device="cpu")
+    pipeline._encoders.frozen = tuple(map(remembering, pipeline._encoders.frozen))
+    return pipeline
 
 
 @pytest.fixture(scope="session")

@@ -67,6 +67,6 @@ def test_an_unknown_name_lists_the_choices():
 
 
 def test_a_hub_id_is_downloaded(monkeypatch, checkpoint_copy):
-    monkeypatch.setattr(hub, "get_hf_file_metadata", lambda _: None)
+    monkeypatch.setattr(hub, "get_hf_file_metadata", lambda *_, **__: None)
     monkeypatch.setattr(hub, "hf_hub_download", lambda _, name, revision: checkpoint_copy / name)
     assert Checkpoint.load("someone/weights").digest() == Checkpoint.load().digest()

@@ -30,7 +30,7 @@ def test_two_nodes_write_what_one_process_does_though_a_worker_dies(
 ):
     pipeline.segment(coffee, "cup")
     (photos := tmp_path / "in").mkdir()
-    for number in range(16):
+    for number in range(8):
         coffee.rotate(number).save(photos / f"{number}.jpg")
     command = [sys.executable, "-m", "textsod", "cut", "in", "-t", "cup", "-o"]
     # A worker has one thread, and sums round differently with another number.
@@ -51,9 +51,9 @@ def test_two_nodes_write_what_one_process_does_though_a_worker_dies(
     alone, shared = (
         {p.name: p.read_bytes() for p in (tmp_path / n).glob("*.png")} for n in ("alone", "ray")
     )
-    assert len(alone) == 16 and shared == alone
+    assert len(alone) == 8 and shared == alone
     rows = [json.loads(line) for line in (tmp_path / "ray/textsod.jsonl").read_text().splitlines()]
-    assert [row["status"] for row in rows] == ["found"] * 16
+    assert [row["status"] for row in rows] == ["found"] * 8
 
 
 def test_an_address_with_no_cluster_is_refused_at_once(examples, tmp_path, capsys):

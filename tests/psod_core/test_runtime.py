@@ -13,6 +13,7 @@ from psod_core.images import load_photo
 from psod_core.precision import CPU, is_x86
 from psod_core.runtime import Frozen
 from psod_core.runtime.batching import Batching
+from textsod import Pipeline
 
 compiled = pytest.mark.skipif(not is_x86(), reason="graphs are compiled for x86")
 SMALL = SaliencyConfig(size=56)
@@ -66,11 +67,13 @@ def test_a_result_can_be_sent_to_another_process(coffee_scene):
     assert np.array_equal(pickle.loads(pickle.dumps(result)).cutout(), result.cutout())
 
 
-def test_threads_that_share_a_pipeline_get_their_own_results(pipeline, coffee, chelsea):
+def test_threads_that_share_a_pipeline_get_their_own_results(coffee, chelsea):
+    pipeline = Pipeline.from_pretrained(device="cpu")  # The fixture would remember its features.
     asks = [(coffee, "cup"), (chelsea, "tabby kitten"), (coffee, "teaspoon"), (chelsea, None)] * 2
     together = list(ThreadPoolExecutor(8).map(lambda ask: pipeline.segment(*ask).mask, asks))
-    for ask, mask in zip(asks[:4] * 2, together, strict=True):
-        assert np.array_equal(mask, pipeline.segment(*ask).mask)
+    alone = [pipeline.segment(*ask).mask for ask in asks[:4]]
+    for mask, expected in zip(together, alone * 2, strict=True):
+        assert np.array_equal(mask, expected)
 
 
 def test_using_the_library_changes_no_global_setting(pipeline, examples):

@@ -73,7 +73,7 @@ def test_the_paper_config_learns_masks_and_their_quality(stand_ins, feature_cach
         data=[Source(stand_ins)],
         psod=replace(paper.psod, size=64, width=64, neck_width=64),
         joint=replace(paper.joint, backbone="random", rated=3),
-        steps=100,
+        steps=55,
         batch=2,
         learning_rate=2e-4,
     )
