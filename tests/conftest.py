@@ -33,6 +33,12 @@ def pytest_configure(config):
         os.environ.setdefault("OMP_NUM_THREADS", str(max(os.process_cpu_count() // workers, 1)))
 
 
+def pytest_collection_modifyitems(items):
+    """Long files first, so that the workers end together. One exports while the other compiles."""
+    first = ["test_export", "test_forms", "test_cluster", "test_joint", "test_trainer"]
+    items.sort(key=lambda item: [*first, item.path.stem].index(item.path.stem))
+
+
 @pytest.fixture(scope="session")
 def examples():
     return EXAMPLES
