@@ -115,3 +115,9 @@ def test_no_network_on_the_first_run_is_one_line(monkeypatch, capsys, examples):
     assert main(["cut", str(examples / "coffee.jpg"), "-t", "cup"]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert "check the connection" in line and "textsod download" in line
+
+
+def test_a_command_that_loaded_torch_s_compiler_ends_quietly():
+    script = "import torch._dynamo; from textsod.commands import program; program()"
+    done = subprocess.run([sys.executable, "-c", script, "--version"], capture_output=True)
+    assert done.stdout.startswith(b"textsod") and done.stderr == b""

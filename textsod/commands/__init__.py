@@ -56,4 +56,5 @@ def program() -> int:
     try:
         return main()
     finally:
-        gc.freeze()
+        if "triton" not in sys.modules:  # It would report each of its objects as a leak.
+            gc.freeze()
